@@ -149,6 +149,12 @@ HARMLESS = [
     "struct<a.password:string,DB_PASS:bigint,order.key:int,api_token:map<a,b>> com.acme.secret:client:1.0 app.auth:80",
     "fs.s3a.secret.key is not set; ['--password', '--user'] kind IN ('a.token', 'b') select('a.token', 'id')",
     "array<password> a['token'] == 'x' partition.key:day",
+    "ReadSchema: struct<id:int,password:stri... struct<a.token:st..., struct<secret:point> struct<token:vector,a:int>",
+    "def login(password:str, token:Option[String]) SELECT password::text, secret:interval day",
+    "secret:8200 http://password:8080/a etl@secret:22 reset-password:443 secret://vault/db acme/secret:latest",
+    "com.acme:token:1.0 token:client:1.0 secretsmanager:GetSecretValue secret.py:main pass:12 fail:0",
+    "org.apache.hadoop.security.token.Token:renew TokenCache:Got InvalidPasswordException:Wrong Manager$BadToken:gone",
+    "credentials:com.acme.s3.Provider Unexpected token:foo ExpiredToken:The token:) password:null password:",
 ]
 
 
@@ -211,6 +217,14 @@ def test_ordinary_text_is_left_alone(text):
         ("IDENTIFIED BY §;", "tiger REPLACE lion"),
         ("IDENTIFIED BY '§';", "tiger' REPLACE 'lion"),
         *((f"{name}:§ next", "tiger") for name in ("es.net.http.auth.pass", "db.password", "X-Api-Key", "DB_PASS")),
+        *(
+            (f"user:scott {name}:§ next", "tiger")
+            for name in ("password", "PASSWORD", "pwd", "pass", "pw", "secret", "token", "creds", "password2")
+        ),
+        *((f"{{{name}:§}}", "tiger") for name in ("dbPassword", "apiKey", "ClientSecret", "DB_PASSWORD_PROD")),
+        *(("password:§", secret) for secret in ("1234", "ti:ger", "t!ger", "strong", "str-ong", "tigré")),
+        ("ERROR:root:password:§", "tiger"),
+        ("invalid token:§", "abc123"),
         ("appkey=§ next", "0123456789abcdef0123"),
         ("refused § (401)", "dapi" + "0123456789abcdef" * 2),
         ("refused § (401)", "AKIA" + "ABCD2345" * 2),

@@ -39,7 +39,7 @@ _BY_CONTEXT = {
     b"aws_secret_access_key ": rb"(?<=set )aws_secret_access_key +" + _ARGUMENT,
     b"?key=": rb"\?key=([\w%+/=.~-]{16,}+)(?<!\.\w{3})(?<!\.\w{4})",
     b"&key=": rb"&key=([\w%+/=.~-]{16,}+)(?<!\.\w{3})(?<!\.\w{4})",
-    b"pass:": rb"""(?<![\w.-])pass:(?:(?<=-pass pass:)|(?<=in pass:)|(?<=out pass:)"""
+    b"pass:": rb"""(?<![\w.-])pass:(?:(?<=-pass pass:)|(?<=-passin pass:)|(?<=-passout pass:)"""
     rb"""| (?=[a-z]{0,64}\d)(?=\d{0,64}[a-z])(?=\S{8}))([^\s'"\\,]++)""",
     b"storepass ": rb"(?<=-)storepass +" + _ARGUMENT,
     b"keypass ": rb"(?<=-)keypass +" + _ARGUMENT,

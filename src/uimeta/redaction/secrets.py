@@ -22,7 +22,7 @@ _NAME_ENDINGS = {
     **{f"{ending}{after}".encode(): len(ending) for ending in names.ENDINGS for after in _AFTER_A_NAME},
     **{f"{joint}{ending},".encode(): len(ending) + 1 for ending in names.ENDINGS for joint in "._"},
     # Schemas are full of `order_key:int`, so a colon without a space is looked for only after these.
-    **{f"{ending}:".encode(): len(ending) for ending in ("pass", ".pw", "_pw", ".key", ".auth", "_auth")},
+    **{f"{ending}:".encode(): len(ending) for ending in ("pass", "pw", "creds", ".key", ".auth", "_auth")},
     **{word.encode(): len(word) for word in (*names.WORDS, *names.DOUBTFUL_WORDS)},
 }
 _TELLTALES = list(dict.fromkeys([*FORMATS, *CIPHER_TELLTALES, *_NAME_ENDINGS]))
@@ -62,8 +62,20 @@ _CREDENTIALS = re.compile(
 _SETTING_NAME = re.compile(
     rb".+[._-](?:pass(?:word|wd|phrase)?|pwd?|secret|token|key|auth|creds|credentials?|info)", re.I
 )
-_PORT_OR_COORDINATE = re.compile(rb"\d{1,5}\b|//|[\w.-]{0,256}+[:<(]")
-# After a colon with no space, only such a value is a secret. Others are types, ports, versions and coordinates.
+# A name that only holds such a word, as `TokenCache` and `secret.py` do, is more often that of a class or a file.
+_ENDS_IN_SECRET_WORD = re.compile(
+    rb"(?:pass(?:word|wd|phrase|code)?|ps?wd?|secret|token|key|creds|credentials?)(?:\d|[._](?:prod|dev|test))?$", re.I
+)
+# No host or resource has such a name, so a number after it is no port.
+_PASSWORD_NAME = re.compile(rb"(?<!-)(?:pass(?:word|wd|phrase|code)|ps?wd)$", re.I)
+_PORT_OR_COORDINATE = re.compile(rb"\d{1,5}\b|[\w.-]{0,256}+:")
+_CLASS_NAME = re.compile(rb"(?:[a-z]\w{0,63}+\.){2,16}+[A-Z][\w$]{0,128}+")
+_CODE_OR_URL = re.compile(rb":|//|[\w.]{0,256}+[<(\[]|%s" % _CLASS_NAME.pattern)
+# Spark cuts a long schema short, even in the middle of a type.
+_LAST_TYPE_OF_SCHEMA = re.compile(rb"[a-z_]{0,16}+(?:\.\.\.|>)")
+_BAD_TOKEN = re.compile(rb"(?:unexpected|unrecognized|unknown|invalid|expired|illegal) ?token$", re.I)
+_WORD = re.compile(rb"[A-Za-z]{1,20}+(?![\w-])")
+# Such a value is a secret even where a sentence or a schema has the same form.
 _GENERATED = re.compile(rb"""(?=[^\s:]{0,64}?\d)(?=[^\s:]{0,64}?[A-Z])[\w+/=.~!@#$%^*-]{8,256}+(?![:<(])""")
 _PLACEHOLDER = re.compile(
     rb"(?:\*{3,64}+(?:\(redacted\))?|[\[<](?:redacted|masked|hidden)[\]>]|\?|true|false|yes|no|null|none|\$\{[\w.:]{1,99}\})"
@@ -71,7 +83,8 @@ _PLACEHOLDER = re.compile(
     re.I,
 )
 _DATA_TYPE = re.compile(
-    rb"(?:string|binary|boolean|(?:big|small|tiny)?int|integer|long|double|float|date|timestamp(?:_ntz)?|variant|void)\b"
+    rb"(?:string|binary|boolean|(?:big|small|tiny)?int|integer|long|double|float|date|timestamp(?:_[ln]tz)?|variant|void)\b"
+    rb"|(?:str|bytes?|bool|short|interval|vector|matrix)(?![^\s,;=)\]>}])"
     rb"|(?:array|struct|map|decimal|varchar|char)[<( ]",
     re.I,
 )
@@ -221,9 +234,7 @@ def _is_bare_assignment(data: bytes, key: bytes, before: bytes, match: re.Match[
             if key.lower().endswith(b"authorization"):
                 return bool(_SCHEME.match(data, start) or _GENERATED.match(data, start))
             if joint == b":":
-                is_other = _DATA_TYPE.match(data, start) or _PORT_OR_COORDINATE.match(data, start)
-                is_secret = _GENERATED.match(data, start) or (_SETTING_NAME.fullmatch(key) and not is_other)
-                return not before.endswith(b":") and bool(is_secret)
+                return _is_secret_after_colon(data, key, before, start)
             opens_sentence = _PLAIN_WORD.search(key) and _SENTENCE.match(data, start)
             is_prose = opens_sentence or _PLAIN_WORD.fullmatch(key) or key.endswith((b"Exception", b"Error"))
             return joint in (b": ", b" : ") and not is_prose and not _DATA_TYPE.match(data, start)
@@ -235,6 +246,25 @@ def _is_bare_assignment(data: bytes, key: bytes, before: bytes, match: re.Match[
     column = key.rpartition(b".")[2]
     head = data[start : start + 64].split(b" ")[0]
     return not (_CONDITION.search(before) or head.endswith(b"." + column) or b"(" + column in head)
+
+
+def _is_secret_after_colon(data: bytes, key: bytes, before: bytes, start: int) -> bool:
+    """Whether `key:value` gives a secret. Schemas, addresses, images, coordinates and ARNs have the same form."""
+    is_password = _PASSWORD_NAME.search(key)
+    if before.endswith(b":") and not is_password:
+        return False
+    if _GENERATED.match(data, start) and not _CLASS_NAME.match(data, start):
+        return True
+    is_last_field = before.endswith((b"<", b",")) and _LAST_TYPE_OF_SCHEMA.match(data, start)
+    if is_last_field or _DATA_TYPE.match(data, start) or _CODE_OR_URL.match(data, start):
+        return False
+    is_located = before.endswith((b"/", b"@", b"$")) or _CLASS_NAME.fullmatch(key)
+    if _PORT_OR_COORDINATE.match(data, start) and (is_located or not is_password):
+        return False
+    if _SETTING_NAME.fullmatch(key) and not _CLASS_NAME.fullmatch(key):
+        return True
+    is_prose = _BAD_TOKEN.search(before + key) and _WORD.match(data, start)
+    return bool(_ENDS_IN_SECRET_WORD.search(key)) and not (is_located or is_prose)
 
 
 def _end_of_quoted(data: bytes, start: int, quote: bytes) -> int:
