@@ -41,12 +41,14 @@ def reference():
     commands = dict(sorted(main.commands.items()))
     rows = {name: [row_of(p) for p in each.params if isinstance(p, click.Option)] for name, each in commands.items()}
     shared = [row for row in rows["serve"] if row in rows["convert"] and row in rows["follow"]]
-    sections = ["\n## Shared options\n" + table_of(shared)]
+    following = [row for row in rows["serve"] if row in rows["follow"] and row not in shared]
+    groups = {"shared options": shared, "follower's options": following}
+    sections = [f"\n## The {title}\n{table_of(group)}" for title, group in groups.items()]
     for name, command in commands.items():
         usage = " ".join(["uimeta", name, *command.collect_usage_pieces(click.Context(command))])
-        takes_shared = set(shared) <= set(rows[name])
-        summary = command.get_short_help_str(200) + " It takes the shared options." * takes_shared
-        own = [row for row in rows[name] if not takes_shared or row not in shared]
+        taken = [title for title, group in groups.items() if set(group) <= set(rows[name])]
+        summary = command.get_short_help_str(200) + (f" It takes the {' and the '.join(taken)}." if taken else "")
+        own = [row for row in rows[name] if not any(row in groups[title] for title in taken)]
         sections.append(f"\n## `{usage}`\n\n{summary}\n{table_of(own)}")
     return "".join(sections)
 

@@ -56,7 +56,8 @@ def _age_ms(context: click.Context, parameter: click.Parameter, text: str | None
     "min_log_age_ms",
     metavar="AGE",
     callback=_age_ms,
-    help="Also delete the ended LOGS of this age that pass verification. With --id, only that application's.",
+    help="Also delete the ended LOGS of this age that pass verification. "
+    "With --id, only that application's, and only into an archive, since its snapshot is removed.",
 )
 @click.option(
     "--even-if-unfinished",
