@@ -47,7 +47,7 @@ def command_lines():
     yield shlex.split(re.search(r"^ExecStart=\S+ (.*)", UNIT.read_text(), re.MULTILINE)[1])
     for page in ("retention", "migration", "deployment"):
         text = (ROOT / f"docs/{page}.md").read_text().replace("\\\n", "")
-        lines = re.findall(r"^uimeta (.*)", "".join(text.split("```")[1::2]), re.MULTILINE)
+        lines = re.findall(r"^ *uimeta (.*)", "".join(text.split("```")[1::2]), re.MULTILINE)
         assert lines, page
         yield from (shlex.split(line, comments=True) for line in lines)
 
