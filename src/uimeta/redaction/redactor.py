@@ -82,6 +82,11 @@ class Redactor:
         return redactor
 
     @property
+    def learned(self) -> tuple[ApplicationRules, list[bytes]]:
+        """All that it has taken from its application. The result holds secrets, and must not be stored."""
+        return self.rules, self._known_secrets
+
+    @property
     def problems(self) -> list[str]:
         """A sentence for each pattern that could not be run so far, and so masked everything that it applies to."""
         rules = (*self._key_rules, *self._text_rules)

@@ -1,8 +1,11 @@
 """Follows the attempt as a whole: its identity, times and settings."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from hashlib import sha256
+from threading import Lock
 
 import msgspec
+from cachetools import LRUCache, cached
 
 from uimeta.events.core import ApplicationEnd, ApplicationStart, DriverExit, EnvironmentUpdate, LogStart
 from uimeta.model.application import Acls, Attempt
@@ -14,6 +17,9 @@ from uimeta.replay.tracker import Context, Tracker
 # An attempt's summary is part of every list of applications, which one log must not weigh down.
 MAX_LISTED_LENGTH = 10_000
 MAX_ACL_LENGTH = 1_000_000
+_REMEMBERED_BYTES = 4 << 20
+
+_Mask = Callable[[Redactor, Mapping[str, str]], dict[str, str]]
 
 
 class ApplicationState(msgspec.Struct):
@@ -66,10 +72,10 @@ class ApplicationTracker(Tracker[ApplicationState]):
         environment = self._environment = Environment(
             jvm={name: text(value) for name, value in _sorted(event.jvm_information).items()},
             spark=redactor.properties(spark),
-            hadoop=redactor.properties(_sorted(event.hadoop_properties)),
+            hadoop=_shared_section(event.hadoop_properties, redactor, Redactor.properties),
             system=redactor.properties(_sorted(event.system_properties)),
             metrics=redactor.properties(_sorted(event.metrics_properties)),
-            classpath=redactor.texts(_sorted(event.classpath_entries)),
+            classpath=_shared_section(event.classpath_entries, redactor, Redactor.texts),
         )
         self.sink.put(ENVIRONMENT, 0, environment)
         settings = {key: value[:MAX_LISTED_LENGTH] for key, value in environment.spark.items()}
@@ -93,6 +99,26 @@ class ApplicationTracker(Tracker[ApplicationState]):
 def catalog_properties(attempt: Attempt, environment: Environment, names: Sequence[str]) -> dict[str, str]:
     listed = listed_properties(names, attempt.name, attempt.app_id, environment.spark, environment.system)
     return {name: value[:MAX_LISTED_LENGTH] for name, value in listed.items()}
+
+
+def _shared_section(section: Mapping[str, str | None], redactor: Redactor, mask: _Mask) -> dict[str, str]:
+    """Return a section sorted and masked. Runs on one cluster repeat it, and it is a tenth of a small log's work."""
+    # A pattern has a time allowance and a record of its problems, both for this application alone.
+    if redactor.has_patterns:
+        return mask(redactor, _sorted(section))
+    return _remembered_section(section, redactor, mask)
+
+
+def _section_key(section: Mapping[str, str | None], redactor: Redactor, mask: _Mask) -> Hashable:
+    # Tenants share a worker, so the hash must be one for which nobody can make a collision.
+    return mask, sha256(msgspec.msgpack.encode((section, redactor.learned))).digest()
+
+
+@cached(
+    LRUCache(_REMEMBERED_BYTES, lambda section: 1000 + 3 * len(msgspec.msgpack.encode(section))), _section_key, Lock()
+)
+def _remembered_section(section: Mapping[str, str | None], redactor: Redactor, mask: _Mask) -> dict[str, str]:
+    return mask(redactor, _sorted(section))
 
 
 def _sorted(properties: Mapping[str, str | None]) -> dict[str, str]:

@@ -19,6 +19,8 @@ MIN_KEY, MAX_KEY = -(2**63), 2**63 - 1
 DELETED = msgspec.msgpack.encode(None)
 Encoded = bytes | Raw
 ZSTD_LEVEL = 6
+# The higher level finds what rows have in common. On one row, such as an environment, it triples the time for 7%.
+_ZSTD_LEVEL_FOR_ONE_ROW = 3
 
 # Small rows fill a batch by size. Big ones, such as plans, resemble each other, so a batch waits for many of them.
 _BATCH_BYTES = 256 << 10
@@ -99,7 +101,8 @@ def encode_batches(batches: Mapping[str, RowBatch]) -> bytes:
         name: ([high - low for low, high in pairwise([0, *batch.keys])], Raw(batch.as_array()))
         for name, batch in batches.items()
     }
-    return zstandard.compress(msgspec.msgpack.encode(content), ZSTD_LEVEL)
+    is_one_row = sum(len(batch.keys) for batch in batches.values()) == 1
+    return zstandard.compress(msgspec.msgpack.encode(content), _ZSTD_LEVEL_FOR_ONE_ROW if is_one_row else ZSTD_LEVEL)
 
 
 def decode_batches(payload: bytes) -> dict[str, RowBatch]:
