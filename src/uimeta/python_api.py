@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, TypedDict, Unpack
 from uimeta.errors import UimetaError
 from uimeta.fleet.tables import TABLES, DiagnosedAttempt
 from uimeta.insight import compare as comparing
+from uimeta.insight import diagnosis as diagnosing
 from uimeta.insight import sizing as predicting
-from uimeta.insight.diagnosis import Diagnosis
 from uimeta.insight.tuning import history as tuning
 from uimeta.insight.tuning.request import TuningOptions
 from uimeta.insight.tuning.result import TuningResult
@@ -105,9 +105,9 @@ def open(app: App, **where: Unpack[Where]) -> OpenApplication:
     return app if isinstance(app, OpenApplication) else OpenApplication(Repository(_settings(where)), app)
 
 
-def diagnose(app: App, **where: Unpack[Where]) -> Diagnosis:
+def diagnose(app: App, **where: Unpack[Where]) -> diagnosing.Diagnosis:
     """Why it failed, and what would make it faster or cheaper."""
-    return open(app, **where)._subject.diagnosis
+    return diagnosing.diagnose(open(app, **where).app)
 
 
 def compare(app: App, baseline: App | None = None, **where: Unpack[Where]) -> comparing.Comparison:

@@ -34,7 +34,7 @@ _TASKS_PER_PIECE = 65_536
 def table_of_attempt(table: FleetTable, subject: DiagnosedAttempt, names: Sequence[str]) -> pa.Table:
     """The named columns of one attempt's rows, made from its snapshot."""
     app, settings = subject.app, subject.app.settings
-    entry, spark = CatalogEntry.from_snapshot(app.snapshot), app.environment().spark
+    entry, spark = CatalogEntry.from_snapshot(app.snapshot), app.spark_properties
     indexed = entry.attempt.properties | {name: spark[name] for name in settings.indexed_properties if name in spark}
     attempt = to_table(
         [replace(entry, attempt=replace(entry.attempt, totals=cost.complete_totals(app.snapshot), properties=indexed))]

@@ -10,7 +10,10 @@ from typing import Any, NamedTuple
 
 from uimeta.fleet.plan_rows import OperatorRow, dataset_rows, operator_rows
 from uimeta.insight.compare.settings import settings_hash
-from uimeta.insight.diagnosis import Diagnosis, FindingKind, diagnose
+from uimeta.insight.diagnosis import Finding, FindingKind
+from uimeta.insight.diagnosis.diagnose import findings_of
+from uimeta.insight.diagnosis.errors import explain_errors
+from uimeta.insight.diagnosis.run import RunColumns
 from uimeta.model import jobs, sql, stages
 from uimeta.model.application import Totals
 from uimeta.model.error_signature import error_signature
@@ -43,8 +46,8 @@ class DiagnosedAttempt:
         self.app = app
 
     @cached_property
-    def diagnosis(self) -> Diagnosis:
-        return diagnose(self.app)
+    def findings(self) -> list[Finding]:
+        return findings_of(RunColumns(self.app))
 
     @cached_property
     def operators(self) -> list[OperatorRow]:
@@ -118,7 +121,7 @@ def _hosts(subject: DiagnosedAttempt) -> list[_Host]:
             started[host] += executor.tasks.started
             failed[host] += executor.tasks.failed
             task_ms[host] += executor.task_ms
-    blamed = {finding.host for finding in subject.diagnosis.findings if finding.kind is FindingKind.BAD_HOST}
+    blamed = {finding.host for finding in subject.findings if finding.kind is FindingKind.BAD_HOST}
     return [_Host(host, started[host], failed[host], task_ms[host], host in blamed) for host in started]
 
 
@@ -129,7 +132,7 @@ class _Setting(NamedTuple):
 
 
 def _settings(subject: DiagnosedAttempt) -> list[_Setting]:
-    found: dict[tuple[str, str], int | None] = dict.fromkeys(subject.app.environment().spark.items())
+    found: dict[tuple[str, str], int | None] = dict.fromkeys(subject.app.spark_properties.items())
     for query in subject.app.source.scan(sql.EXECUTIONS):
         for pair in (query.modified_configs or {}).items():
             found.setdefault(pair, query.id)
@@ -315,7 +318,7 @@ FINDINGS = FleetTable(
         "evidence": FleetColumn(TEXT, "What shows it"),
         "change": FleetColumn(TEXT, "What to change"),
     },
-    lambda subject: subject.diagnosis.findings,
+    attrgetter("findings"),
     stored=True,
 )
 ERRORS = FleetTable(
@@ -330,7 +333,7 @@ ERRORS = FleetTable(
         "first_seen": FleetColumn(TIME, "When the first came", "first_ms"),
         "symptom": FleetColumn(BOOL, "Whether it only follows from another error"),
     },
-    lambda subject: subject.diagnosis.errors,
+    lambda subject: explain_errors(subject.app)[1],
     stored=True,
 )
 HOSTS = FleetTable(
@@ -400,7 +403,7 @@ FACTS = FleetTable(
         "driver_core_ms_held": FleetColumn(INT, "", "totals.driver_core_ms_held"),
         "settings_hash": FleetColumn(INT, ""),
     },
-    lambda subject: [_Facts(complete_totals(subject.app.snapshot), settings_hash(subject.app.environment().spark))],
+    lambda subject: [_Facts(complete_totals(subject.app.snapshot), settings_hash(subject.app.spark_properties))],
     stored=True,
 )
 

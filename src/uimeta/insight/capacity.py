@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Mapping
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -33,7 +34,6 @@ class Capacity:
         self.slots = Steps.of(self.added_ms, self.removed_ms, self.executor_slots)
         self.cores = Steps.of(self.added_ms, self.removed_ms, np.array([executor.cores for executor in executors]))
         self.peak_slots = int(self.slots.levels.max())
-        self.peak_executors = int(Steps.of(self.added_ms, self.removed_ms).levels.max())
         self.slot_ms = float(self.slots.levels @ self.slots.lengths_ms)
         self.core_ms = float(self.cores.levels @ self.cores.lengths_ms)
         self.first_ms = min((executor.add_ms for executor in executors), default=app.attempt.start_ms)
@@ -47,6 +47,10 @@ class Capacity:
         cores, slots = sizes.most_common(1)[0][0] if sizes else (1, 1)
         # This is the size of the commonest executor, or of one thread in local mode.
         self.usual_cores, self.usual_slots = (max(cores // slots, 1), 1) if self.is_local else (cores, slots)
+
+    @cached_property
+    def peak_executors(self) -> int:
+        return int(Steps.of(self.added_ms, self.removed_ms).levels.max())
 
     def mean_slots(self, starts_ms: ArrayLike, ends_ms: ArrayLike) -> Floats:
         """Return, for each span of time, the slots that were held on average."""

@@ -15,6 +15,7 @@ from uimeta.model.executors import EXECUTORS, PROCESSES, Executor, Process
 from uimeta.model.job_identity import JobIdentity
 from uimeta.model.jobs import JOB_PROPERTIES, JOBS, Job
 from uimeta.model.kinds import Chunks, Row, Rows, Source
+from uimeta.model.spark_properties import spark_properties
 from uimeta.model.sql import EXECUTIONS, METRIC_VALUES, PLANS, Execution, MetricValue, Plan
 from uimeta.model.stages import (
     ATTEMPTS_PER_STAGE,
@@ -158,7 +159,7 @@ class Application:
         attempt, job_keys = self.attempt, self.settings.job_keys
         # The summary has the keys unless they were configured after it was written.
         is_indexed = all(key in attempt.properties for key in job_keys)
-        properties = attempt.properties if is_indexed else attempt.properties | self._spark_properties
+        properties = attempt.properties if is_indexed else attempt.properties | self.spark_properties
         return JobIdentity.of(attempt.user, attempt.name, properties, job_keys)
 
     @property
@@ -186,6 +187,11 @@ class Application:
     def environment(self) -> Environment:
         """Return the attempt's settings. They are shared between readers: never change them."""
         return self.remember(ENVIRONMENT, lambda: self.source.get(ENVIRONMENT) or Environment(), _size_of_environment)
+
+    @cached_property
+    def spark_properties(self) -> dict[str, str]:
+        """The part of the environment that most readers want, which is far quicker to read than all of it."""
+        return spark_properties(self.source)
 
     def resource_profiles(self) -> list[ResourceProfile]:
         return list(self.source.scan(RESOURCE_PROFILES))
@@ -235,7 +241,7 @@ class Application:
         template = self.settings.log_url
         if not template or not (self.attempt.completed or self.settings.log_url_for_incomplete):
             return executor.logs
-        return log_links(template, executor, self.attempt, self._spark_properties, self.end_ms)
+        return log_links(template, executor, self.attempt, self.spark_properties, self.end_ms)
 
     def executor_logs(self) -> dict[str, dict[str, str]]:
         """The log links of each executor, by its id."""
@@ -272,10 +278,6 @@ class Application:
 
     def metric_values(self, execution_id: int) -> dict[int, MetricValue]:
         return self.source.get(METRIC_VALUES, execution_id) or {}
-
-    @cached_property
-    def _spark_properties(self) -> dict[str, str]:
-        return self.environment().spark
 
     def _tasks(self, key: int | None, running_until_ms: int | None) -> Tasks:
         until_ms = running_until_ms if running_until_ms and self.has(RUNNING_TASKS) else self.end_ms

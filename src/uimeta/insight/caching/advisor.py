@@ -1,11 +1,11 @@
 """Advice on caching, for an application in any language, from its snapshot alone."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import numpy as np
 
-from uimeta.cache.operators import Operator, classify, operator_weights
+from uimeta.cache.operators import classify, operator_weights
 from uimeta.cache.weights import PartitionCost, efficiency, execution_time_s, paper_weight, reuse_weight
 from uimeta.insight.caching.blocks import BlockLog, Footprint, inferred_footprint
 from uimeta.insight.caching.lineage import MAX_FOLLOWED_STAGES, DatasetUses, Persisted, is_programs, short_name
@@ -22,6 +22,8 @@ MIN_SAVING_SHARE = 0.05
 # An unpersist is late once this many actions, and this share of all task time, have passed since the last use.
 LATE_ACTIONS = 2
 LATE_SHARE = 1 / 3
+
+_OPERATOR_WEIGHTS = operator_weights()
 
 _WITHOUT_BLOCK_UPDATES = (
     "The log has no block updates, so sizes and evictions are inferred from what tasks read, and storage over time is "
@@ -40,7 +42,6 @@ _VERY_LONG = (
 def advise(app: Application) -> CacheAdvice:
     lineage = DatasetUses(app)
     blocks = BlockLog(app) if app.has(BLOCK_UPDATES) else None
-    weights = operator_weights()
     work = _Work(lineage, blocks.evictions_ms() if blocks else [])
     datasets: list[RankedDataset] = []
     findings: list[CacheFinding] = []
@@ -48,7 +49,7 @@ def advise(app: Application) -> CacheAdvice:
     ran_to_its_end = app.attempt.completed and app.outcome is not Outcome.FAILED
     for persisted in lineage.persisted:
         footprint = blocks.footprint(persisted) if blocks else inferred_footprint(app, persisted)
-        dataset = _rank(app, persisted, footprint, weights)
+        dataset = _rank(app, persisted, footprint)
         datasets.append(dataset)
         # The user cannot change how a library persists its own data.
         if persisted.is_library_code:
@@ -61,7 +62,7 @@ def advise(app: Application) -> CacheAdvice:
         if saving_ms >= max(MIN_SAVING_MS, MIN_SAVING_SHARE * work.total_ms):
             findings.append(_missing_persist(repeat, saving_ms))
             if not any(dataset.id == repeat.id for dataset in datasets):
-                datasets.append(_rank_repeat(repeat, weights))
+                datasets.append(_rank_repeat(repeat))
     notes = {
         _WITHOUT_BLOCK_UPDATES: lineage.persisted and not blocks,
         _UNFINISHED: not app.attempt.completed,
@@ -101,12 +102,11 @@ class _Work:
         return self._actions[last] - self._actions[first], self._elapsed_ms[last] - self._elapsed_ms[first], crowded
 
 
-def _rank(
-    app: Application, persisted: Persisted, footprint: Footprint, weights: Mapping[Operator, float]
-) -> RankedDataset:
+def _rank(app: Application, persisted: Persisted, footprint: Footprint) -> RankedDataset:
     rdd, build = persisted.rdd, persisted.runs[0]
     own = [step for step in build.rdds.values() if step.id <= rdd.id and step.id not in build.hits]
     operator = classify(" ".join(f"{step.name} {step.callsite.partition(' at ')[0]}" for step in own))
+    weight = _OPERATOR_WEIGHTS[operator]
     tasks = app.tasks(build.stage.id, build.stage.attempt_id)
     tasks = tasks.take(tasks.succeeded)
     partitions = [
@@ -118,12 +118,12 @@ def _rank(
     if footprint.basis is not Basis.UNKNOWN:
         size_bytes = sum(footprint.sizes.values()) * rdd.partitions // len(footprint.sizes)
         actions = [run.action for run in persisted.runs]
-        literal = paper_weight(weights[operator], max(actions) - min(actions) + 1, efficiency(partitions), size_bytes)
+        literal = paper_weight(weight, max(actions) - min(actions) + 1, efficiency(partitions), size_bytes)
     reuses = max(persisted.reads - 1, 0)
     return RankedDataset(
         id=rdd.id,
         name=short_name(rdd.name),
-        weight=reuse_weight(reuses, recompute_s if size_bytes else None, size_bytes or 0, weights[operator]),
+        weight=reuse_weight(reuses, recompute_s if size_bytes else None, size_bytes or 0, weight),
         paper_weight=literal,
         call_site=persisted.call_site,
         storage_level=rdd.storage_level.description,
@@ -136,12 +136,12 @@ def _rank(
     )
 
 
-def _rank_repeat(repeat: Repeat, weights: Mapping[Operator, float]) -> RankedDataset:
+def _rank_repeat(repeat: Repeat) -> RankedDataset:
     operator, uses = classify(repeat.operations), repeat.times
     return RankedDataset(
         id=repeat.id,
         name=short_name(repeat.name),
-        weight=reuse_weight(uses - 1, None, 0, weights[operator]),
+        weight=reuse_weight(uses - 1, None, 0, _OPERATOR_WEIGHTS[operator]),
         call_site=repeat.call_site,
         operator=operator,
         uses=uses,

@@ -36,7 +36,7 @@ def compare(app: Application, baseline: Application) -> Comparison:
     layouts = RunLayout(app), RunLayout(baseline)
     folded = any(len(layout.queries) > _MAX_SINGLE_QUERIES for layout in layouts)
     ours, theirs = (RunProfile(layout, folded) for layout in layouts)
-    common = changed_settings(app.environment().spark, baseline.environment().spark)
+    common = changed_settings(app.spark_properties, baseline.spark_properties)
     settings = {change.name: change for change in common}
     started_with = EffectiveSettings.of(app), EffectiveSettings.of(baseline)
     causes = effective_changes(common, *started_with)
@@ -88,7 +88,7 @@ def _session_changes(
     if ours == theirs:
         return []
     names = ours.keys() | theirs.keys()
-    given = [side.environment().spark for side in (app, baseline)]
+    given = [side.spark_properties for side in (app, baseline)]
     ours_given, theirs_given = ({name: values[name] for name in names if name in values} for values in given)
     return changed_settings(ours_given | ours, theirs_given | theirs)
 

@@ -42,7 +42,7 @@ class JobHistory:
 
     def other_runs(self, app: Application, query: CatalogQuery) -> Iterator[CatalogEntry]:
         """Yield the other runs of an attempt's job that match the query, in the order of their starts."""
-        attempt, properties = app.attempt, app.environment().spark if self._job_keys else {}
+        attempt, properties = app.attempt, app.spark_properties if self._job_keys else {}
         runs = self._runs(attempt, properties, query)
         return (entry for entry in runs if entry.attempt.id != attempt.id)
 
@@ -98,7 +98,7 @@ def compare_with_usual(
     app: Application, history: JobHistory, open_attempt: Callable[[str, str | None], Application]
 ) -> Comparison:
     """Compare a run with the one of middling duration among its job's latest good runs before it."""
-    candidates = as_runs(islice(history.good_runs_before(app.attempt, app.environment().spark), RECENT_RUNS))
+    candidates = as_runs(islice(history.good_runs_before(app.attempt, app.spark_properties), RECENT_RUNS))
     left = sorted(candidates, key=lambda run: run.duration_seconds)
     while left:
         run = left.pop((len(left) - 1) // 2)

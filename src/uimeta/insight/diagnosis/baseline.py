@@ -1,9 +1,13 @@
 """How each task's time and data compare with those of the other tasks of its stage."""
 
+from functools import cached_property
+
 import numpy as np
 
+from uimeta.columns import Ints
 from uimeta.insight.diagnosis.groups import Groups
 from uimeta.insight.diagnosis.run import RunColumns
+from uimeta.views.activity import Floats
 from uimeta.views.tasks import Mask
 
 # Beyond this, a slow first task is not put down to warming up.
@@ -18,28 +22,51 @@ class TaskBaseline:
     """What each task should have taken, going by its stage. Every array has a value for each task."""
 
     def __init__(self, run: RunColumns) -> None:
-        tasks, stages, eligible = run.tasks, run.by_stage, run.task_is_eligible
+        self._run = run
         # Garbage collection has a finding of its own, and deserialization is slow for an executor's first tasks.
-        self.work_ms = np.maximum(run.task_ms - tasks["gc_ms"] - tasks["deserialize_ms"], 0)
-        self.median_ms = run.per_task(stages.median(self.work_ms, eligible))
+        self.work_ms = np.maximum(run.task_ms - run.tasks["gc_ms"] - run.tasks["deserialize_ms"], 0)
+        self.median_ms = self._median(self.work_ms)
 
-        # The first tasks of a stage on an executor, and more so its first ever, are compared with their like.
-        first_wave = run.in_first_wave(Groups.by(stages.ids << 32 | tasks["executor_id"]))
+    def has_outliers(self, by_ms: float) -> bool:
+        """Return whether a task took twice the median and so much more. If none did, a rule need look no closer."""
+        return bool((self.work_ms >= np.maximum(2 * self.median_ms, self.median_ms + by_ms)).any())
+
+    @cached_property
+    def expected_ms(self) -> Floats:
+        """The median, or more for the first tasks of a stage on an executor, which are compared with their like."""
+        run, stages = self._run, self._run.by_stage
+        first_wave = run.in_first_wave(Groups.by(stages.ids << 32 | run.tasks["executor_id"]))
         peers = Groups(stages.ids * 3 + np.where(run.task_is_cold, 2, first_wave), stages.size * 3)
-        warm_up_ms = peers.median(self.work_ms, eligible & (first_wave | run.task_is_cold))[peers.ids] - self.median_ms
-        self.expected_ms = self.median_ms + np.clip(warm_up_ms, 0, _MAX_WARM_UP_MS)
+        first_ms = peers.median(self.work_ms, run.task_is_eligible & (first_wave | run.task_is_cold))[peers.ids]
+        return self.median_ms + np.clip(first_ms - self.median_ms, 0, _MAX_WARM_UP_MS)
 
-        self.measures = {
+    @cached_property
+    def measures(self) -> dict[str, Ints]:
+        run = self._run
+        return {
             "records read": run.task_read_records,
             "bytes read": run.task_read_bytes,
-            "records written": tasks["shuffle_write_records"] + tasks["output_records"],
+            "records written": run.tasks["shuffle_write_records"] + run.tasks["output_records"],
         }
-        self.typical = {name: run.per_task(stages.median(values, eligible)) for name, values in self.measures.items()}
-        self.ratios = {name: values / np.maximum(self.typical[name], 1) for name, values in self.measures.items()}
+
+    @cached_property
+    def typical(self) -> dict[str, Floats]:
+        return {name: self._median(values) for name, values in self.measures.items()}
+
+    @cached_property
+    def ratios(self) -> dict[str, Floats]:
+        return {name: values / np.maximum(self.typical[name], 1) for name, values in self.measures.items()}
+
+    @cached_property
+    def has_large_input(self) -> Mask:
+        """The tasks whose data would explain their time."""
         needed = np.maximum(_MIN_DATA_RATIO, (self.work_ms / np.maximum(self.median_ms, 1)) ** _DATA_EXPONENT)
-        # The data of these tasks would explain their time.
-        self.has_large_input: Mask = eligible & (np.maximum.reduce(list(self.ratios.values())) >= needed)
+        large: Mask = self._run.task_is_eligible & (np.maximum.reduce(list(self.ratios.values())) >= needed)
+        return large
 
     def slower(self, times: float, by_ms: float) -> Mask:
         """Return the tasks that took so many times what was expected, and at least so much more."""
         return (self.work_ms >= times * self.expected_ms) & (self.work_ms >= self.expected_ms + by_ms)
+
+    def _median(self, values: Ints) -> Floats:
+        return self._run.per_task(self._run.by_stage.median(values, self._run.task_is_eligible))

@@ -33,10 +33,15 @@ _MAX_SHARE = 0.9
 
 def cache_findings(context: RuleContext) -> RuleResult:
     run, findings = context.run, []
+    # Without persisted data the only fault is repeated work, which cannot cost more than all the stages took.
+    if not run.work_index.stages["has_persisted_rdd"].any() and run.busy_ms < floor_ms(
+        run, FindingKind.MISSING_PERSIST
+    ):
+        return RuleResult()
     storage_bytes = sum(executor.max_memory_bytes for executor in run.capacity.executors)
     task_ms, own_ms = run.stage_task_ms, run.stage_share_ms(run.stage_span_ms)
     room, unused = dict.fromkeys(_TITLES, _MAX_OF_A_KIND), defaultdict(list)
-    stage_queries = run.work_index.execution_ids(run.stages)
+    stage_queries = run.stage_execution_ids
     rereads = [set(finding.stages) for finding in context.findings if finding.kind is FindingKind.REPEATED_SCAN]
     for advice in _named(advise(run.app)):
         kind, rows = FindingKind(advice.kind), run.rows_of(advice.stage_ids)

@@ -66,10 +66,7 @@ _MAX_MEMORY_SHARE = 0.1
 
 def diagnose(app: Application) -> Diagnosis:
     run, attempt = RunColumns(app), app.attempt
-    context = RuleContext.of(run)
-    for rule in RULES:
-        if rule.applies_to(run):
-            context = context.after(rule.find(context))
+    findings = findings_of(run)
     cause, errors = explain_errors(app)
     return Diagnosis(
         app_id=attempt.app_id,
@@ -81,12 +78,21 @@ def diagnose(app: Application) -> Diagnosis:
         cause=app.reported_cause or cause,
         duration_seconds=seconds(run.duration_ms),
         core_hours=hours(run.capacity.core_ms),
-        # Lost data weighs more than any lost time.
-        findings=sorted(context.findings, key=lambda finding: (-finding.saving_rows, -_share_saved(run, finding))),
-        top_stages=[] if context.findings else top_stages(run),
+        findings=findings,
+        top_stages=[] if findings else top_stages(run),
         errors=errors,
         withheld=list(_withheld(run)),
     )
+
+
+def findings_of(run: RunColumns) -> list[Finding]:
+    """Return what the rules find, the weightiest first."""
+    context = RuleContext.of(run)
+    for rule in RULES:
+        if rule.applies_to(run):
+            context = context.after(rule.find(context))
+    # Lost data weighs more than any lost time.
+    return sorted(context.findings, key=lambda finding: (-finding.saving_rows, -_share_saved(run, finding)))
 
 
 def _share_saved(run: RunColumns, finding: Finding) -> float:

@@ -33,7 +33,7 @@ _MAX_TINY_ACTION_BYTES = 8 * MIB
 
 def driver_gaps(context: RuleContext) -> RuleResult:
     run = context.run
-    if waits_for_work(run) or not run.work_index.jobs["submission_ms"].any() or run.app.attempt.start_ms < 0:
+    if not run.work_index.jobs["submission_ms"].any() or run.app.attempt.start_ms < 0:
         return RuleResult()
     job_ids, starts_ms, ends_ms, avoidable_ms = _gaps(run)
     # The time in which the driver builds too large a broadcast has its own finding.
@@ -44,7 +44,8 @@ def driver_gaps(context: RuleContext) -> RuleResult:
     short = avoidable_ms < _LONG_GAP_MS - _PLANNING_MS
     if avoidable_ms[short].sum() < max(_MANY_GAPS_MS, _MANY_GAPS_SHARE * run.duration_ms):
         avoidable_ms[short] = 0
-    if avoidable_ms.sum() < max(floor_ms(run, FindingKind.DRIVER_GAP), _MIN_GAP_SHARE * run.duration_ms):
+    least_ms = max(floor_ms(run, FindingKind.DRIVER_GAP), _MIN_GAP_SHARE * run.duration_ms)
+    if avoidable_ms.sum() < least_ms or waits_for_work(run):
         return RuleResult()
     longest = int(avoidable_ms.argmax())
     # The job before a gap is the last of those that made it begin so late.
@@ -115,9 +116,9 @@ def _ends_ms(run: RunColumns, job_ids: Ints) -> Ints:
 
 def tiny_jobs(context: RuleContext) -> RuleResult:
     run = context.run
-    actions = Groups.by(run.work_index.actions(run.stages["job_id"]))
-    if actions.size < _MIN_TINY_ACTIONS or waits_for_work(run):
+    if len(run.stages) < _MIN_TINY_ACTIONS or waits_for_work(run):
         return RuleResult()
+    actions = Groups.by(run.work_index.actions(run.stages["job_id"]))
     starts_ms = actions.min(run.stage_start_ms, np.ones(len(run.stages), np.bool_))
     lengths_ms = actions.max(run.stage_end_ms) - starts_ms
     # An action's turn lasts until the next one starts. A wait longer than planning takes is a gap instead.

@@ -245,13 +245,16 @@ def lost_executors(app: Application) -> Iterator[tuple[str, Executor]]:
 
     Cluster managers kill the executors of an application that is ending, and report that as they report a crash.
     """
+    removed = [executor for executor in app.executors() if executor.remove_ms]
+    if not removed:
+        return
     jobs = work_index(app).jobs
     ends_ms = np.where(jobs["completion_ms"], jobs["completion_ms"] + LATE_NEWS_MS * (jobs["has_error"] > 0), np.inf)
     # Where a run failed without a failed job, its executors are all that can tell why.
     is_unexplained = app.outcome is Outcome.FAILED and not jobs["has_error"].any()
     work_end_ms = ends_ms.max() if len(jobs) and not is_unexplained else np.inf
-    for executor in app.executors():
-        is_early = executor.remove_ms and executor.remove_ms <= work_end_ms
+    for executor in removed:
+        is_early = (executor.remove_ms or 0) <= work_end_ms
         if is_early and (loss := executor_loss(executor.id, executor.remove_reason)):
             yield loss, executor
 

@@ -44,13 +44,15 @@ def small_files(context: RuleContext) -> RuleResult:
     run, queries = context.run, context.queries
     found: dict[int, _Files] = {}
     removed_ms, weights = np.zeros(len(run.stages)), np.ones(len(run.stages))
-    task_ms = np.maximum(run.by_stage.sum(run.task_ms * run.task_is_eligible), 1)
+    task_ms = np.maximum(run.stage_task_ms, 1)
     for row, weight, files in (*_of_rdds(run), *_of_queries(run, queries)):
         if files.are_small and files.number >= 4 * run.stage_slots[row] and not context.explained_stages[row]:
             found[row] = max(found.get(row, files), files, key=lambda files: files.number)
             weights[row] = weight
             opening = files.number * _OPEN_COST_BYTES
             removed_ms[row] += min(files.number * _MAX_FILE_MS, task_ms[row] * opening / (opening + files.size_bytes))
+    if not found:
+        return RuleResult()
     shares = np.minimum(removed_ms / task_ms, 0.9)
     saving_ms = run.stage_share_ms(run.stage_span_ms * shares)
     # The job that lists the files goes away with them.

@@ -42,7 +42,7 @@ class Groups:
     def median(self, values: Ints | Floats, among: Mask) -> Floats:
         """Return each group's median as an integer. It is the lower middle value, so that one of two can stand out."""
         ids = self.ids[among]
-        ordered = np.sort(ids << _VALUE_BITS | np.clip(values[among], 0, _MAX_VALUE).astype(np.int64))
+        ordered = np.sort(ids << _VALUE_BITS | np.minimum(np.maximum(values[among], 0), _MAX_VALUE).astype(np.int64))
         counts = np.bincount(ids, minlength=self.size)
         middles = (counts.cumsum() - counts + (counts - 1) // 2)[counts > 0]
         medians = np.zeros(self.size)

@@ -26,6 +26,8 @@ _CHANCE = 0.05
 
 
 def bad_hosts(context: RuleContext) -> RuleResult:
+    if context.run.tasks.all_succeeded and not context.baseline.has_outliers(_MIN_TYPICAL_MS):
+        return RuleResult()
     hosts = _Hosts(context.run, context.baseline)
     # A partial log cannot prove a host bad, but the tasks there are still not called stragglers.
     findings = [] if context.run.is_partial else list(hosts.findings())

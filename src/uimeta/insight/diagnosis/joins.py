@@ -88,12 +88,14 @@ def exploding_joins(context: RuleContext) -> RuleResult:
                     weights[row], plans[join] = weight, query
     shares = np.zeros(len(run.stages))
     worst = {row: found for row, found in worst.items() if not context.explained_stages[row]}
+    if not worst:
+        return RuleResult()
     for row, (growth, _, _) in worst.items():
         shares[row] = 1 - 1 / growth
 
     # A stage that reads the surplus rows from a shuffle is slow for the same reason.
     written, read = run.stages["shuffle_write_records"], run.stages["shuffle_read_records"]
-    execution_ids = run.work_index.execution_ids(run.stages)
+    execution_ids = run.stage_execution_ids
     for writer, found in list(worst.items()):
         if written[writer] >= (found[1].rows or 0) / 2:
             within = execution_ids == execution_ids[writer]

@@ -22,6 +22,8 @@ def large_partitions(context: RuleContext) -> RuleResult:
     The most that the application held at any time is what it could have had.
     """
     run, eligible = context.run, context.run.task_is_eligible
+    if not (run.task_read_bytes >= _MIN_BYTES).any():
+        return RuleResult()
     median_bytes = run.by_stage.median(run.task_read_bytes, eligible)
     read_bytes = run.by_stage.sum(run.task_read_bytes * eligible)
     slots = np.maximum(run.stage_slots, run.stage_peak_slots * run.settings.allocates_dynamically)

@@ -46,6 +46,8 @@ def spill_ms(run: RunColumns) -> Floats:
 def spill(context: RuleContext) -> RuleResult:
     run = context.run
     tasks, spilled = run.tasks, run.tasks["disk_spill_bytes"]
+    if not spilled.any():
+        return RuleResult()
     saving_ms = run.stage_saving_ms(
         spill_ms(run) * (run.task_is_eligible & ~context.explained_stages[run.by_stage.ids])
     )
@@ -88,7 +90,7 @@ def _against_spill(source: StageInput, partitions: int) -> Remedy:
 def garbage_collection(context: RuleContext) -> RuleResult:
     run = context.run
     gc_ms = np.clip(run.tasks["gc_ms"], 0, run.task_ms) * run.task_is_eligible
-    shares = run.by_stage.sum(gc_ms) / np.maximum(run.by_stage.sum(run.task_ms * run.task_is_eligible), 1)
+    shares = run.by_stage.sum(gc_ms) / np.maximum(run.stage_task_ms, 1)
     high = (shares >= _HIGH_GC_SHARE) & ~context.explained_stages
     saving_ms = run.stage_saving_ms(np.maximum(gc_ms - _NORMAL_GC_SHARE * run.task_ms, 0) * high[run.by_stage.ids])
 

@@ -15,12 +15,17 @@ from uimeta.views.settings import EffectiveSettings
 from uimeta.views.tasks import Mask
 
 _MIN_READ_RATIO = 1.5
+# A task must take this much longer than expected.
+_MIN_SKEW_MS = 500
+_MIN_STRAGGLING_MS = 2000
 
 
 def skew(context: RuleContext) -> RuleResult:
     run, baseline = context.run, context.baseline
+    if not baseline.has_outliers(_MIN_SKEW_MS):
+        return RuleResult()
     stages = run.by_stage
-    slow = (baseline.work_ms >= 2 * baseline.median_ms) & baseline.slower(1.5, 500)
+    slow = (baseline.work_ms >= 2 * baseline.median_ms) & baseline.slower(1.5, _MIN_SKEW_MS)
     skewed = baseline.has_large_input & slow & ~context.explained_stages[stages.ids]
     # The work remains and is spread over all slots, without the spilling and collecting that its size brought.
     work_ms = (
@@ -57,8 +62,10 @@ def skew(context: RuleContext) -> RuleResult:
 
 def stragglers(context: RuleContext) -> RuleResult:
     run, baseline = context.run, context.baseline
+    if not baseline.has_outliers(_MIN_STRAGGLING_MS):
+        return RuleResult()
     explained = context.explained_tasks | context.explained_stages[run.by_stage.ids]
-    slow = run.task_is_eligible & baseline.slower(3, 2000) & ~baseline.has_large_input & ~explained
+    slow = run.task_is_eligible & baseline.slower(3, _MIN_STRAGGLING_MS) & ~baseline.has_large_input & ~explained
     saving_ms = run.stage_saving_ms(np.where(slow, baseline.work_ms - baseline.expected_ms, 0))
 
     def explain(row: int, settings: EffectiveSettings) -> Explanation:

@@ -32,6 +32,8 @@ _MANY_RECORDS = 500_000
 
 def tiny_tasks(context: RuleContext) -> RuleResult:
     run = context.run
+    if not (run.stage_task_counts >= _MIN_TINY_TASKS).any():
+        return RuleResult()
     stages, run_ms = run.by_stage, run.tasks["run_ms"]
     median_ms, read_bytes = (
         stages.median(run.task_ms, run.task_is_eligible),
@@ -68,6 +70,8 @@ def tiny_tasks(context: RuleContext) -> RuleResult:
 
 def low_parallelism(context: RuleContext) -> RuleResult:
     run = context.run
+    if not (run.tasks["run_ms"] > _SETUP_MS).any():
+        return RuleResult()
     stages = run.by_stage
     running = Steps.of(run.tasks["launch_ms"], run.task_finish_ms).mean(run.stage_start_ms, run.stage_end_ms)
     narrow = (

@@ -25,7 +25,7 @@ class SampledQuery(NamedTuple):
 def longest_queries(run: RunColumns) -> list[SampledQuery]:
     """Return the queries that are worth reading. One that has not ended is left out, as it lacks some metrics."""
     executions = run.work_index.executions
-    owners = rows_of(run.work_index.execution_ids(run.stages), executions["id"])
+    owners = rows_of(run.stage_execution_ids, executions["id"])
     spans_ms = np.bincount(owners + 1, run.stage_span_ms * run.stage_is_complete, len(executions) + 1)[1:]
     least_ms = _IGNORED_SHARE * run.busy_ms / max(len(executions), 1)
     weights = sample_weights(spans_ms * ((spans_ms > least_ms) & (executions["completion_ms"] != 0)))

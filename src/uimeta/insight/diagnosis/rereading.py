@@ -53,6 +53,8 @@ def schema_inference(context: RuleContext) -> RuleResult:
     candidates = _reads_input(run) & (run.stages["shuffle_write_records"] == 0) & ~context.upkeep_stages
     weights = sample_weights(run.stage_span_ms * candidates)
     infers[[row for row in np.flatnonzero(weights).tolist() if _infers_schema(run, row)]] = True
+    if not infers.any():
+        return RuleResult()
 
     def explain(row: int, settings: EffectiveSettings) -> Explanation:
         metrics = run.stage(row).metrics
@@ -162,7 +164,7 @@ def _reads_in_queries(context: RuleContext) -> Iterator[tuple[Hashable, _Read]]:
 
 def _reads_outside_queries(run: RunColumns) -> Iterator[tuple[Hashable, _Read]]:
     """Yield the passes over a DataFrame that was turned into an RDD, as MLlib does. They have no plan in the log."""
-    outside = run.work_index.execution_ids(run.stages) < 0
+    outside = run.stage_execution_ids < 0
     weights = sample_weights(run.stage_span_ms * (_reads_input(run) & outside & (run.stages["has_persisted_rdd"] == 0)))
     for row in np.flatnonzero(weights).tolist():
         stage = run.stage(row)

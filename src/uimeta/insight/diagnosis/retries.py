@@ -18,6 +18,8 @@ _ALARMING_FAILURES = 0.05
 def retries(context: RuleContext) -> RuleResult:
     """Find tasks that ran more than once. A stage that never completed is left out, as it is a failure, not a delay."""
     run = context.run
+    if run.tasks.all_succeeded and not run.stage_attempt_ids.any():
+        return RuleResult()
     tasks, rows, attempts = run.tasks, run.by_stage.ids, Groups.by(run.stage_ids)
     first_complete = attempts.min(run.stage_attempt_ids, run.stages["complete"] > 0)[attempts.ids]
     recovered, again = np.isfinite(first_complete), run.stage_attempt_ids > first_complete

@@ -44,9 +44,8 @@ class _Rewrite(NamedTuple):
 def table_rewrites(context: RuleContext) -> RuleResult:
     """Find such commands. Delta reports its numbers on a query without stages, whose sub-queries do the work."""
     run, executions = context.run, context.run.work_index.executions
-    stage_queries = run.work_index.execution_ids(run.stages)
     lengths_ms = np.maximum(executions["completion_ms"] - executions["submission_ms"], 0)
-    is_candidate = ~np.isin(executions["id"], stage_queries) & (lengths_ms >= 1000)
+    is_candidate = ~np.isin(executions["id"], run.stage_execution_ids) & (lengths_ms >= 1000)
     idle_weights = sample_weights(lengths_ms * is_candidate, _MAX_QUERIES_WITHOUT_STAGES)
     weight_of = {query.id: query.weight for query in context.queries}
     weight_of |= zip(executions["id"][idle_weights > 0].tolist(), idle_weights[idle_weights > 0].tolist(), strict=True)
@@ -59,6 +58,8 @@ def table_rewrites(context: RuleContext) -> RuleResult:
             for row in _writing_stages(run, rewrite):
                 shares[row] = _SAVED_SHARE * rewrite.copied_rows / (rewrite.copied_rows + rewrite.changed_rows)
                 found[row], weights[row] = rewrite, weight
+    if not found:
+        return RuleResult()
 
     def explain(row: int, settings: EffectiveSettings) -> Explanation:
         rewrite = found[row]
@@ -116,7 +117,7 @@ def _uncounted_rewrite(execution_id: int, write: PlanOperator, plan: list[PlanOp
 
 def _writing_stages(run: RunColumns, rewrite: _Rewrite) -> list[int]:
     """Return the rows of the stages that shuffled or wrote the copied rows, in the query or during it."""
-    executions, stage_queries = run.work_index.executions, run.work_index.execution_ids(run.stages)
+    executions, stage_queries = run.work_index.executions, run.stage_execution_ids
     [at] = rows_of(np.array([rewrite.execution_id]), executions["id"])
     during = (run.stage_start_ms >= executions["submission_ms"][at]) & (
         run.stage_end_ms <= executions["completion_ms"][at]
@@ -135,7 +136,7 @@ def _table(run: RunColumns, rewrite: _Rewrite, row: int, table_format: str | Non
     """Return the table's name. Delta's command has none, but the query that rewrites the table scans it."""
     if rewrite.write.relation and rewrite.write.relation.name:
         return quote(rewrite.write.relation.name)
-    [query_id] = run.work_index.execution_ids(run.stages.take(np.array([row]))).tolist()
+    query_id = int(run.stage_execution_ids[row])
     scans = (step for step in operators(run.app, query_id) if step.relation and step.relation.format == table_format)
     largest = max((scan for scan in scans if scan.role is OperatorRole.SCAN), key=lambda s: s.rows or 0, default=None)
     return source_name(largest) if largest else "a table"

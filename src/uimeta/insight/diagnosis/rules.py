@@ -41,6 +41,8 @@ class RuleContext:
         return cls(run, TaskBaseline(run), longest_queries(run), upkeep, [], upkeep, no_tasks)
 
     def after(self, result: RuleResult) -> "RuleContext":
+        if not result.findings and result.explained_stages is False and result.explained_tasks is False:
+            return self
         return replace(
             self,
             findings=[*self.findings, *result.findings],

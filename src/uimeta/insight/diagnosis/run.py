@@ -35,7 +35,7 @@ class RunColumns:
         self.capacity = Capacity(app)
         self.work_index = work_index(app)
         tasks, known = app.all_tasks(), self.work_index.stages
-        orphans = ~np.isin(tasks["key"], known["key"])
+        orphans = rows_of(tasks["key"], known["key"]) < 0
         self.tasks = tasks = tasks.take(~orphans) if orphans.any() else tasks
         keys, rows = np.unique(tasks["key"], return_inverse=True)
         self.stages = stages = known.take(rows_of(keys, known["key"]))
@@ -96,6 +96,8 @@ class RunColumns:
 
     def stage_saving_ms(self, removed_ms: Floats) -> Floats:
         """Return, for each stage, the run time saved if each task were shorter by so much."""
+        if not removed_ms.any():
+            return np.zeros(len(self.stages))
         left_ms = self.task_ms * (self.task_is_eligible | (removed_ms > 0)) - removed_ms
         shortest_ms = np.maximum(self.by_stage.sum(left_ms) / self.stage_slots, self.by_stage.max(left_ms))
         room_ms = np.maximum(self.stage_span_ms - shortest_ms, 0)
@@ -104,9 +106,16 @@ class RunColumns:
 
     def stage_share_ms(self, last_ms: Floats) -> Floats:
         """Return each stage's share of its last milliseconds. Stages that run side by side share time equally."""
-        active = self.active_stages
-        share = Steps(active.times_ms, 1 / np.maximum(active.levels, 1))
-        return share.area(self.stage_end_ms - last_ms, self.stage_end_ms)
+        return self._share_of_each_stage.area(self.stage_end_ms - last_ms, self.stage_end_ms)
+
+    @cached_property
+    def _share_of_each_stage(self) -> Steps:
+        return Steps(self.active_stages.times_ms, 1 / np.maximum(self.active_stages.levels, 1))
+
+    @cached_property
+    def stage_execution_ids(self) -> Ints:
+        """The query of each stage, or -1."""
+        return self.work_index.execution_ids(self.stages)
 
     @cached_property
     def task_is_cold(self) -> Mask:

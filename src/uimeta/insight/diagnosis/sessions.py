@@ -37,7 +37,7 @@ def is_server(run: RunColumns) -> bool:
 def waits_for_work(run: RunColumns) -> bool:
     """Return whether it is a shell, a server or a stream. Those are idle whenever nobody needs them."""
     app = run.app
-    if is_server(run) or app.attempt.name.startswith(_SHELL_NAMES) or app.has(QUERY_RUNS):
+    if app.attempt.name.startswith(_SHELL_NAMES) or app.has(QUERY_RUNS) or is_server(run):
         return True
     if any(key.startswith("spark.repl.class.") for key in run.settings.values):
         return True

@@ -82,6 +82,6 @@ def properties_file(page: AttemptPage) -> Reply:
     """Return the settings as Java properties, escaped so that no name or value can start another property."""
     lines = (
         re.sub(r"[ =:#!]", r"\\\g<0>", name.translate(_ESCAPES)) + f"={value.translate(_ESCAPES)}\n"
-        for name, value in page.app.environment().spark.items()
+        for name, value in page.app.spark_properties.items()
     )
     return Reply.of("".join(lines), "text/plain", headers=attachment(f"{page.app.attempt.app_id}-spark-defaults.conf"))

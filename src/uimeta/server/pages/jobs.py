@@ -143,7 +143,7 @@ def jobs(page: AttemptPage) -> Reply | Response:
         tables=tables,
         latest=latest,
         count=app.snapshot.count(JOBS),
-        scheduling_mode=app.environment().spark.get("spark.scheduler.mode", "FIFO").upper(),
+        scheduling_mode=app.spark_properties.get("spark.scheduler.mode", "FIFO").upper(),
         window=window,
         timeline=_jobs_timeline(page, window, latest),
     )

@@ -224,10 +224,7 @@ def _memory_conflicts(settings: EffectiveSettings) -> Iterator[str]:
     worker = _LOCAL_CLUSTER.fullmatch(settings.values.get("spark.master", ""))
     if worker and settings.heap_bytes > int(worker[1]) * MIB:
         yield "spark.executor.memory exceeds a worker's memory."
-    largest_mib = settings.hadoop.get("yarn.scheduler.maximum-allocation-mb", "")
-    if (
-        settings.manager is ClusterManager.YARN
-        and re.fullmatch(r"[0-9]{1,9}", largest_mib)
-        and settings.container_bytes > int(largest_mib) * MIB
-    ):
-        yield "An executor exceeds YARN's largest container."
+    if settings.manager is ClusterManager.YARN:
+        largest_mib = settings.read_hadoop().get("yarn.scheduler.maximum-allocation-mb", "")
+        if re.fullmatch(r"[0-9]{1,9}", largest_mib) and settings.container_bytes > int(largest_mib) * MIB:
+            yield "An executor exceeds YARN's largest container."

@@ -1,7 +1,7 @@
 """The settings with which an application, a query or a stage really ran."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
@@ -54,7 +54,8 @@ class EffectiveSettings:
     values: Mapping[str, str]
     # The session of this SQL execution is included.
     execution_id: int | None = None
-    hadoop: Mapping[str, str] = field(default_factory=dict)
+    # This reads Hadoop's thousand settings, which few questions need.
+    read_hadoop: Callable[[], Mapping[str, str]] = field(default=dict, compare=False)
     # The program gave these settings other values than it was started with. They win over `--conf`.
     set_by_program: frozenset[str] = frozenset()
     app_name: str = ""
@@ -65,9 +66,9 @@ class EffectiveSettings:
     def of(cls, app: Application, stage: Stage | None = None) -> "EffectiveSettings":
         """Return the settings with which the application started, or those with which one of its stages ran."""
         version = tuple(map(int, re.findall(r"[0-9]{1,9}", app.attempt.spark_version)[:2]))
-        environment = app.environment()
-        version = version or _version_of_runtime(environment.spark.get(_RUNTIME, ""))
-        settings = cls(version, environment.spark, hadoop=environment.hadoop, app_name=app.attempt.name)
+        values = app.spark_properties
+        version = version or _version_of_runtime(values.get(_RUNTIME, ""))
+        settings = cls(version, values, read_hadoop=lambda: app.environment().hadoop, app_name=app.attempt.name)
         if stage and stage.resource_profile_id:
             own = (profile for profile in app.resource_profiles() if profile.id == stage.resource_profile_id)
             settings = replace(settings, profile_resources=frozenset().union(*(p.executor_resources for p in own)))

@@ -103,12 +103,12 @@ class WorkIndex:
 def rows_of(wanted: Ints, keys: Ints) -> Ints:
     """Return the position of each wanted key among the ascending keys, or -1."""
     rows = keys.searchsorted(wanted)
-    return np.where((rows < len(keys)) & (np.append(keys, 0)[rows] == wanted), rows, -1)
+    return np.where(keys.searchsorted(wanted, "right") > rows, rows, -1)
 
 
 def looked_up(wanted: Ints, keys: Ints, values: Ints) -> Ints:
     """Return the value of each wanted key, or -1. `keys` must ascend."""
-    return np.append(values, -1)[rows_of(wanted, keys)]
+    return np.concatenate([values, [-1]])[rows_of(wanted, keys)]
 
 
 def _encode(given: SummaryInput, _key: int) -> EncodedWorkIndex:
