@@ -79,6 +79,7 @@ def test_what_is_no_file_is_not_found(store, path):
     for operation in (store.stat, store.read, store.open, lambda path: store.read_tail(path, 1)):
         with pytest.raises(NotFound, match=path):
             operation(path)
+    assert store.has_file("directory/file") and not store.has_file(path)
     assert list(store.list("absent")) == list(store.list("directory/file")) == []
     assert store.list_dir("absent") == ([], [])
 

@@ -3,13 +3,12 @@
 import fnmatch
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from functools import cached_property
 from posixpath import basename, join
 
 from uimeta.eventlog.layouts import is_hidden
 from uimeta.eventlog.log import IN_PROGRESS, Unreadable
-from uimeta.storage import NotFound, Store, StoreError, open_parent, open_store
+from uimeta.storage import Store, StoreError, open_parent, open_store
 
 NO_MATCH = "no file or directory matches it"
 
@@ -101,8 +100,4 @@ def _matches(name: str, segment: str) -> bool:
 
 
 def _exists(store: Store, path: str) -> bool:
-    if store.has_directory(path):
-        return True
-    with suppress(NotFound):
-        return bool(store.stat(path))
-    return False
+    return store.has_directory(path) or store.has_file(path)

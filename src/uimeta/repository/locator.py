@@ -55,9 +55,7 @@ class Locator:
 
     def _is_log(self, location: str) -> bool:
         store, name = open_parent(location, self._options)
-        with suppress(NotFound):
-            return bool(name) and (name.startswith(ROLLING_PREFIX) or bool(store.stat(name)))
-        return False
+        return bool(name) and (name.startswith(ROLLING_PREFIX) or store.has_file(name))
 
 
 def of_application(logs: Iterable[EventLog], app_id: str) -> Iterator[tuple[EventLog, LogHead]]:

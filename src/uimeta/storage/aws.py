@@ -11,8 +11,9 @@ from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from uimeta.extras import has_botocore, install_command
+from uimeta.extras import has_botocore
 from uimeta.storage.errors import StoreError
+from uimeta.storage.provider_clients import importing_client, listed_object
 
 if TYPE_CHECKING:
     from obstore import ObjectMeta
@@ -49,13 +50,7 @@ class AwsAccount:
             for page in self._client.get_paginator("list_objects_v2").paginate(**request):
                 yield from (directory["Prefix"] for directory in page.get("CommonPrefixes", ()))
                 for found in page.get("Contents", ()):
-                    yield {
-                        "path": found["Key"],
-                        "size": found["Size"],
-                        "last_modified": found["LastModified"],
-                        "e_tag": found.get("ETag"),
-                        "version": None,
-                    }
+                    yield listed_object(found["Key"], found["Size"], found["LastModified"], found.get("ETag"))
 
     def delete(self, key: str) -> None:
         with _botocore_errors():
@@ -177,10 +172,8 @@ def _seconds(duration: str) -> int:
 
 @contextmanager
 def _botocore_errors() -> Iterator[None]:
-    try:
+    with importing_client("AWS profiles and assumed roles need botocore", "botocore"):
         from botocore.exceptions import BotoCoreError, ClientError
-    except ImportError:
-        raise StoreError(f"AWS profiles and assumed roles need botocore; run: {install_command('botocore')}") from None
     try:
         yield
     except (BotoCoreError, ClientError) as error:

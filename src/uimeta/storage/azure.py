@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from uimeta.extras import install_command
 from uimeta.storage.errors import StoreError
+from uimeta.storage.provider_clients import importing_client, listed_object
 
 if TYPE_CHECKING:
     from obstore import ObjectMeta
@@ -21,12 +21,10 @@ def list_blobs(
     container: str, settings: Mapping[str, Any], prefix: str, start_after: str, *, delimited: bool
 ) -> Iterator["ObjectMeta | str"]:
     """Yield the blobs under a prefix and, if `delimited`, its directories, with their keys exactly as they are."""
-    try:
+    need = "a key is no valid path, and listing past it needs Azure's client"
+    with importing_client(need, "azure-identity", "azure-storage-blob"):
         from azure.core.exceptions import AzureError
         from azure.storage.blob import BlobPrefix, ContainerClient
-    except ImportError:
-        command = install_command("azure-identity", "azure-storage-blob")
-        raise StoreError(f"a key is no valid path, and listing past it needs Azure's client; run: {command}") from None
     url = _setting(settings, "endpoint") or f"https://{_setting(settings, 'account_name')}.blob.core.windows.net"
     proxies = dict.fromkeys(("http", "https"), settings["proxy_url"]) if "proxy_url" in settings else None
     try:
@@ -35,13 +33,7 @@ def list_blobs(
                 if isinstance(found, BlobPrefix):
                     yield found.name
                 elif found.name > start_after:
-                    yield {
-                        "path": found.name,
-                        "size": found.size,
-                        "last_modified": found.last_modified,
-                        "e_tag": found.etag,
-                        "version": None,
-                    }
+                    yield listed_object(found.name, found.size, found.last_modified, found.etag)
     except AzureError as error:
         raise StoreError(f"Azure: {error}") from None
 

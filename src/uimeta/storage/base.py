@@ -4,11 +4,12 @@ import threading
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import BinaryIO, Literal, NamedTuple
 
 import msgspec
 
-from uimeta.storage.errors import InvalidPath
+from uimeta.storage.errors import InvalidPath, NotFound
 
 Operation = Literal["list", "stat", "read", "create", "delete"]
 
@@ -108,6 +109,11 @@ class Store(ABC):
                     yield entry
             elif path > start_after or start_after.startswith(path):
                 yield from self._walk(path[:-1], start_after)
+
+    def has_file(self, path: str) -> bool:
+        with suppress(NotFound):
+            return bool(self.stat(path))
+        return False
 
     def open_file_problem(self) -> str | None:
         """Why the logs of running applications cannot be read, although this kind of store usually allows that.

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from xml.etree import ElementTree
 
-from uimeta.extras import install_command
 from uimeta.storage.errors import StoreError
+from uimeta.storage.provider_clients import importing_client, listed_object
 
 if TYPE_CHECKING:
     from obstore import ObjectMeta
@@ -31,12 +31,9 @@ def with_federated_credentials(settings: dict[str, Any]) -> dict[str, Any]:
     if not (isinstance(description, dict) and description.get("type") in _KINDS):
         return settings
 
-    try:
+    with importing_client(f"the federated credentials in {file} need google-auth", "google-auth", "urllib3"):
         from google.auth.exceptions import GoogleAuthError
         from google.auth.transport.urllib3 import Request
-    except ImportError:
-        command = install_command("google-auth", "urllib3")
-        raise StoreError(f"the federated credentials in {file} need google-auth; run: {command}") from None
     try:
         credentials = _credentials(description)
     except (GoogleAuthError, ValueError, LookupError, TypeError) as error:
@@ -55,12 +52,9 @@ def list_objects(
     bucket: str, settings: Mapping[str, Any], prefix: str, start_after: str, *, delimited: bool
 ) -> Iterator["ObjectMeta | str"]:
     """Yield the objects under a prefix and, if `delimited`, its directories, with their keys exactly as they are."""
-    try:
+    with importing_client("a key is no valid path, and listing past it needs google-auth", "google-auth", "urllib3"):
         from google.auth.exceptions import GoogleAuthError
         from urllib3.exceptions import HTTPError
-    except ImportError:
-        command = install_command("google-auth", "urllib3")
-        raise StoreError(f"a key is no valid path, and listing past it needs google-auth; run: {command}") from None
     url = f"{settings.get('base_url') or os.environ.get('GOOGLE_BASE_URL', 'https://storage.googleapis.com')}/{bucket}"
     query = {"list-type": "2", "prefix": prefix, "start-after": start_after, "delimiter": "/" * delimited}
     try:
@@ -75,13 +69,8 @@ def list_objects(
             page = ElementTree.fromstring(reply.data)
             yield from (directory.text or "" for directory in page.iterfind("{*}CommonPrefixes/{*}Prefix"))
             for found in page.iterfind("{*}Contents"):
-                yield {
-                    "path": found.findtext("{*}Key", ""),
-                    "size": int(found.findtext("{*}Size", "")),
-                    "last_modified": datetime.fromisoformat(found.findtext("{*}LastModified", "")),
-                    "e_tag": found.findtext("{*}ETag"),
-                    "version": None,
-                }
+                key, size, modified = (found.findtext(f"{{*}}{name}", "") for name in ("Key", "Size", "LastModified"))
+                yield listed_object(key, int(size), datetime.fromisoformat(modified), found.findtext("{*}ETag"))
             if not (more := page.findtext("{*}NextContinuationToken")):
                 return
             query["continuation-token"] = more

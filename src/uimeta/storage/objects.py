@@ -197,17 +197,12 @@ class ObjectStore(Store):
                 except (AlreadyExistsError, GenericError) as error:
                     # The client calls every 409 "already exists". S3 also answers so while another write is under way.
                     is_conflict = isinstance(error, AlreadyExistsError)
-                    if is_conflict and (_EXISTS.search(str(error)) or self._exists(path)):
+                    if is_conflict and (_EXISTS.search(str(error)) or self.has_file(path)):
                         raise AlreadyExists(f"{self.url_of(path)} already exists") from None
                     # The client does not repeat a conditional write whose connection broke, but a second cannot harm.
                     if attempt == _CREATE_ATTEMPTS or not (is_conflict or _BROKEN_CONNECTION.search(str(error))):
                         raise
                 time.sleep(random.uniform(0, _BACKOFF_SECONDS * 2**attempt))
-
-    def _exists(self, path: str) -> bool:
-        with suppress(NotFound):
-            return bool(self.stat(path))
-        return False
 
     def delete(self, path: str) -> None:
         count_request("delete")
