@@ -69,7 +69,7 @@ class PhysicalLayout:
         return _without(self._root, differing) == _without(other._root, differing)
 
     def _filters(self, kind: str) -> set[str]:
-        texts = (_COLUMN_ID.sub("", each.toString()) for scan in self._scans for each in items(getattr(scan, kind)()))
+        texts = (text for scan in self._scans for text in _texts(getattr(scan, kind)()))
         return {text for text in texts if not text.startswith("isnotnull(")}
 
     def _read(self, plan: JavaObject) -> _Operator:
@@ -86,8 +86,7 @@ class PhysicalLayout:
         detail: object = None
         if kind == "FileSourceScanExec":
             self._scans.append(plan)
-            filters = sorted(_COLUMN_ID.sub("", each.toString()) for each in items(plan.partitionFilters()))
-            detail = (plan.relation().location().hashCode(), *filters)
+            detail = (plan.relation().location().hashCode(), *sorted(_texts(plan.partitionFilters())))
         elif name == "Exchange":
             to = plan.outputPartitioning()
             keys = to.expressions().size() if (how := to.getClass().getSimpleName()) == "HashPartitioning" else 0
@@ -97,6 +96,11 @@ class PhysicalLayout:
         elif name in _KEYS:
             detail = getattr(plan, _KEYS[name])().size()
         return _Operator(name, detail, tuple(map(self._read, items(plan.children()))))
+
+
+def _texts(expressions: JavaObject) -> list[str]:
+    """Return the expressions without their columns' ids, which differ between two plans of one query."""
+    return [_COLUMN_ID.sub("", expression.toString()) for expression in items(expressions)]
 
 
 def _without(operator: _Operator, caches: set[object]) -> _Operator:
