@@ -59,6 +59,11 @@ def shorten(text: str, length: int = 200) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
 
 
+def printable(text: str) -> str:
+    """Return the text with a space for each control character, so that it cannot steer a terminal or start a line."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
 def listed(parts: Sequence[str]) -> str:
     """Return one or more parts as "a, b and c"."""
     *others, last = parts

@@ -22,6 +22,7 @@ from tests.retention.support import (
 from uimeta.model.application import Outcome
 from uimeta.recording.driver.launch import Destination
 from uimeta.recording.driver.spool import MARK_PROPERTY, DriverNote, Spool, mark_of
+from uimeta.recording.recorded_log import RecordedLog
 from uimeta.recording.recorder import record_spool
 from uimeta.settings import Settings
 
@@ -71,6 +72,18 @@ def test_events_are_kept_as_the_spool_is_trimmed_and_then_verify(tmp_path):
     assert kept_text(recording.snapshots, "app") == masked(recording.parts)
     assert "1 verified" in uimeta("verify", "--snapshots", recording.snapshots, "--jobs", 1).stdout
     assert not list(recording.snapshots.rglob("*.mark"))
+
+
+def test_a_fault_of_ours_is_reported_without_its_text_and_outlasted(tmp_path, capsys, monkeypatch):
+    def fail_once(_):
+        monkeypatch.undo()
+        raise ValueError("cannot parse password=hunter2")
+
+    monkeypatch.setattr(RecordedLog, "advance", fail_once)
+    recording = Recording(tmp_path)
+    assert recording.record() and recording.is_stored()
+    warnings = capsys.readouterr().err
+    assert "held up, and will be tried again: unexpected ValueError" in warnings and "hunter2" not in warnings
 
 
 def test_opting_out_stays_with_the_spool(tmp_path):

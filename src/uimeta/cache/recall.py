@@ -5,13 +5,13 @@ from dataclasses import replace
 from itertools import islice, starmap
 
 from uimeta.cache.history import ADDED_CACHE_JOB, PROPERTIES, History
-from uimeta.catalog import Catalog, CatalogEntry
+from uimeta.catalog import Catalog
 from uimeta.model.application import Outcome
-from uimeta.model.environment import ENVIRONMENT, Environment
 from uimeta.model.job_identity import job_name, key_values
 from uimeta.model.jobs import JOB_PROPERTIES, JOBS
 from uimeta.model.kinds import Source
 from uimeta.model.launch import JOB_MARK_PROPERTY
+from uimeta.model.spark_properties import spark_properties
 from uimeta.settings import Settings
 from uimeta.snapshot import Snapshot, SnapshotStore
 from uimeta.storage import open_store
@@ -40,7 +40,7 @@ def latest_histories(
     return _latest(
         snapshot
         for snapshot in _runs(settings, user, may_be_the_job)
-        if key_values((snapshot.get(ENVIRONMENT) or Environment()).spark, settings.job_keys) == keys
+        if key_values(spark_properties(snapshot), settings.job_keys) == keys
     )
 
 
@@ -66,6 +66,6 @@ def _latest(runs: Iterable[Snapshot]) -> list[History]:
 
 def _may_have_failed_by_a_rewrite(snapshot: Snapshot) -> bool:
     """Judge a run that left no history. A log alone may not show that the driver failed."""
-    outcome = CatalogEntry.from_snapshot(snapshot).attempt.outcome
+    outcome = snapshot.attempt.outcome
     has_added = any((job.description or "").startswith(ADDED_CACHE_JOB) for job in snapshot.scan(JOBS))
     return outcome is Outcome.FAILED or (has_added and outcome is not Outcome.RUNNING)

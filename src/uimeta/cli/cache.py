@@ -6,7 +6,8 @@ import click
 
 from uimeta.cli.app_argument import with_application
 from uimeta.cli.options import json_option
-from uimeta.cli.reports import plain, print_json, print_table
+from uimeta.cli.reports import print_json, print_table
+from uimeta.text import printable
 
 if TYPE_CHECKING:
     from uimeta.insight.caching.types import CacheAdvice, RankedDataset
@@ -47,11 +48,11 @@ def _print(advice: "CacheAdvice") -> None:
     for finding in advice.findings[:_SHOWN]:
         saving = f" Saves up to {duration(finding.saving_ms)} of task time." if finding.saving_ms else ""
         saving += f" Frees {size(finding.saving_bytes)}." if finding.saving_bytes else ""
-        click.secho(f"\n{finding.kind}: dataset {finding.dataset}, {plain(finding.call_site)}", bold=True)
-        click.echo(f"  {plain(finding.evidence)} ({finding.basis})\n  {plain(finding.change)}{saving}")
+        click.secho(f"\n{finding.kind}: dataset {finding.dataset}, {printable(finding.call_site)}", bold=True)
+        click.echo(f"  {printable(finding.evidence)} ({finding.basis})\n  {printable(finding.change)}{saving}")
     if not advice.findings:
         click.echo("\nNothing to change.")
     if max(len(advice.datasets), len(advice.findings)) > _SHOWN:
         click.echo(f"\n--json lists all {len(advice.datasets):,} datasets and {len(advice.findings):,} findings.")
     for note in advice.notes:
-        click.echo(f"\n{plain(note)}")
+        click.echo(f"\n{printable(note)}")

@@ -8,9 +8,9 @@ import click
 
 from uimeta.cli.app_argument import with_application
 from uimeta.cli.options import json_option
-from uimeta.cli.reports import CONDITION_MET, fail_on_conditions, plain, print_json, print_table
+from uimeta.cli.reports import CONDITION_MET, fail_on_conditions, print_json, print_table
 from uimeta.model.attempt_id import AttemptId
-from uimeta.text import duration, duration_change
+from uimeta.text import duration, duration_change, printable
 
 if TYPE_CHECKING:
     from uimeta.insight.compare import Comparison
@@ -80,10 +80,10 @@ def _is_met(
 
 
 def _print(comparison: "Comparison") -> None:
-    click.secho(plain(comparison.summary), bold=True)
+    click.secho(printable(comparison.summary), bold=True)
     for title, run in (("Run     ", comparison.run), ("Baseline", comparison.baseline)):
         ids = AttemptId(run.app_id, run.attempt_id)
-        click.echo(plain(f"{title}  {ids}  {run.name[:100]}  {duration(1000 * run.duration_seconds)}"))
+        click.echo(printable(f"{title}  {ids}  {run.name[:100]}  {duration(1000 * run.duration_seconds)}"))
     if len(comparison.candidates) > 1:
         click.echo(f"The baseline is the middle one of the job's {len(comparison.candidates)} latest good runs.")
     if reasons := comparison.notable_reasons:
@@ -113,4 +113,4 @@ def _print(comparison: "Comparison") -> None:
     if max(len(comparison.queries), len(comparison.settings)) > _SHOWN:
         click.echo("\n--json lists all queries, stages and settings.")
     for caveat in comparison.caveats:
-        click.echo(f"\n{plain(caveat)}")
+        click.echo(f"\n{printable(caveat)}")

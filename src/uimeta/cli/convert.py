@@ -18,9 +18,9 @@ from uimeta.cli.options import (
     with_settings,
 )
 from uimeta.cli.progress import progress_bar
-from uimeta.cli.reports import plain, print_json
+from uimeta.cli.reports import print_json
 from uimeta.settings import Settings
-from uimeta.text import counted, percent, size
+from uimeta.text import counted, percent, printable, size
 
 if TYPE_CHECKING:
     from uimeta.eventlog import EventLog
@@ -180,11 +180,11 @@ def _print_json(reports: "list[Report]", log_sizes: dict[str, int], settings: Se
 def _print_summary(reports: "list[Report]", log_sizes: dict[str, int], settings: Settings) -> None:
     for report in reports:
         if report.message:
-            click.echo(plain(f"{report.status}: {report.message}"), err=True)
+            click.echo(printable(f"{report.status}: {report.message}"), err=True)
         if damage := report.damage:
             first = damage.first[0]
             more = f", and {damage.count - 1:,} more" if damage.count > 1 else ""
-            click.echo(plain(f"damaged: {report.url}: skipped {first.where} ({first.reason}){more}"), err=True)
+            click.echo(printable(f"damaged: {report.url}: skipped {first.where} ({first.reason}){more}"), err=True)
     counts = Counter(report.status for report in reports)
     click.echo(
         ", ".join(f"{count:,} {status}" for status, count in counts.most_common())

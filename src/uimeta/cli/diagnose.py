@@ -8,8 +8,9 @@ import click
 
 from uimeta.cli.app_argument import with_application
 from uimeta.cli.options import json_option, option, server_url_option
-from uimeta.cli.reports import CONDITION_MET, fail_on_conditions, plain, print_json
+from uimeta.cli.reports import CONDITION_MET, fail_on_conditions, print_json
 from uimeta.model.attempt_id import AttemptId
+from uimeta.text import printable
 
 if TYPE_CHECKING:
     from uimeta.insight.diagnosis import Diagnosis
@@ -132,7 +133,7 @@ def _echo(text: str, label: str = "", bold: bool = False) -> None:
     import sys
     import textwrap
 
-    text = plain(text).strip()
+    text = printable(text).strip()
     if sys.stdout.isatty():
         width = min(shutil.get_terminal_size().columns, 120) - len(label)
         lines = textwrap.wrap(text, max(width, 20), break_long_words=False, break_on_hyphens=False)

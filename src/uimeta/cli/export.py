@@ -3,8 +3,8 @@
 import click
 
 from uimeta.cli.options import logs_option, with_settings
-from uimeta.cli.reports import plain
 from uimeta.settings import Settings
+from uimeta.text import printable
 
 
 @click.command()
@@ -36,11 +36,11 @@ def export(app: str, target: str, codec: str, settings: Settings) -> None:
         try:
             exported = export_log(find_log(), attempt, store, codec, patterns_for(repository, attempt))
         except UimetaError as error:
-            click.echo(plain(f"cannot export {attempt}: {error}"), err=True)
+            click.echo(printable(f"cannot export {attempt}: {error}"), err=True)
             failed = True
             continue
-        click.echo(plain(exported.url))
+        click.echo(printable(exported.url))
         for warning in exported.warnings:
-            click.echo(plain(f"warning: {attempt}: {warning}"), err=True)
+            click.echo(printable(f"warning: {attempt}: {warning}"), err=True)
     if failed:
         raise SystemExit(1)

@@ -3,8 +3,8 @@
 import click
 
 from uimeta.cli.options import logs_option, with_settings
-from uimeta.cli.reports import plain
 from uimeta.settings import Settings
+from uimeta.text import printable
 
 
 @click.command()
@@ -27,6 +27,8 @@ def outcome(settings: Settings, app: str, failed: bool, succeeded: bool, message
         raise click.UsageError("give either --failed or --succeeded")
     word = "failed" if failed else "succeeded"
     if attempt := Repository(settings).report_outcome(app, user_report(word, message)):
-        click.echo(plain(f"{attempt} is now listed as {word}"))
+        click.echo(printable(f"{attempt} is now listed as {word}"))
     else:
-        click.echo(plain(f"{app} has no snapshot in {settings.snapshots} yet; it will be listed as {word} once it has"))
+        click.echo(
+            printable(f"{app} has no snapshot in {settings.snapshots} yet; it will be listed as {word} once it has")
+        )

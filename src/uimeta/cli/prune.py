@@ -9,9 +9,9 @@ import click
 from click.core import ParameterSource
 
 from uimeta.cli.options import json_option, logs_argument, option, typed_only, with_settings
-from uimeta.cli.reports import plain, print_json
+from uimeta.cli.reports import print_json
 from uimeta.settings import Settings
-from uimeta.text import size
+from uimeta.text import printable, size
 
 if TYPE_CHECKING:
     from uimeta.retention.actions import PruneAction
@@ -134,7 +134,9 @@ def _print(under_way: "Iterator[PruneAction]", dry_run: bool) -> "list[PruneActi
         sizes[action.step] += action.size_bytes
         would = "would " if dry_run and action.step is not PruneStep.FAIL else ""
         mark = " [ONLY COPY]" if action.only_copy else ""
-        click.echo(plain(f"{would}{action.step} {action.target}{mark}" + (action.message and f": {action.message}")))
+        click.echo(
+            printable(f"{would}{action.step} {action.target}{mark}" + (action.message and f": {action.message}"))
+        )
     totals = [
         f"{step}: {count:,}" + (f" ({size(sizes[step])})" if sizes[step] else "")
         for step, count in Counter(action.step for action in actions).items()

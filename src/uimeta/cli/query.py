@@ -9,6 +9,7 @@ import click
 from uimeta.cli.options import option, with_settings
 from uimeta.cli.reports import print_table
 from uimeta.settings import Settings
+from uimeta.text import shorten
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -59,7 +60,7 @@ def _print(result: "pa.RecordBatchReader") -> None:
 
     def cell(value: object) -> str:
         text = "NULL" if value is None else str(round(value, 4) if isinstance(value, float) else value)
-        return text if len(text) <= _SHOWN_LENGTH else text[: _SHOWN_LENGTH - 1] + "…"
+        return shorten(text, _SHOWN_LENGTH)
 
     rows, has_more = first_rows(result, _SHOWN_ROWS)
     is_number = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 
 import click
 
+from uimeta.text import printable
+
 # 1 is for a report that could not be made, and 2 for wrong usage.
 CONDITION_MET = 3
 
@@ -21,13 +23,8 @@ def print_json(report: object) -> None:
     click.echo(msgspec.json.format(msgspec.json.encode(report)))
 
 
-def plain(text: str) -> str:
-    """The application's text must not control the terminal."""
-    return "".join(character if character.isprintable() else " " for character in text)
-
-
 def print_table(titles: Sequence[str], rows: Iterable[Sequence[str]], numeric: Sequence[bool]) -> None:
-    lines = [[plain(cell) for cell in row] for row in (titles, *rows)]
+    lines = [[printable(cell) for cell in row] for row in (titles, *rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for position, line in enumerate(lines):
         cells = zip(line, widths, numeric, strict=True)

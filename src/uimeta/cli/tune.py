@@ -7,8 +7,8 @@ import click
 
 from uimeta.cli.app_argument import with_application
 from uimeta.cli.options import Command, option
-from uimeta.cli.reports import plain, print_json, print_table
-from uimeta.text import MISSING, duration
+from uimeta.cli.reports import print_json, print_table
+from uimeta.text import MISSING, duration, printable
 
 if TYPE_CHECKING:
     from uimeta.insight.tuning.result import TuningResult
@@ -75,13 +75,13 @@ def tune(
 def _print(tuning: "TuningResult") -> None:
     from uimeta.insight.tuning.wording import STATUS_LABELS, conf_flags, replaced, sentences
 
-    click.secho(plain(f"{tuning.job}: {tuning.summary}"), bold=True)
+    click.secho(printable(f"{tuning.job}: {tuning.summary}"), bold=True)
     for change in tuning.changes:
         click.secho(f"\n{STATUS_LABELS[change.status]} ({change.kind})", bold=True)
         for key, value in change.settings.items():
-            click.echo(plain(f"  {key}={value}, {replaced(change, key)}"))
+            click.echo(printable(f"  {key}={value}, {replaced(change, key)}"))
         for sentence in sentences(change):
-            click.echo(f"  {plain(sentence)}")
+            click.echo(f"  {printable(sentence)}")
     if any(run.applied for run in tuning.runs):
         click.echo()
         rows = (

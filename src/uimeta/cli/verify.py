@@ -5,8 +5,9 @@ from collections import Counter
 import click
 
 from uimeta.cli.options import json_option, logs_argument, option, with_settings
-from uimeta.cli.reports import plain, print_json
+from uimeta.cli.reports import print_json
 from uimeta.settings import Settings
+from uimeta.text import printable
 
 
 @click.command()
@@ -30,7 +31,7 @@ def verify(settings: Settings, jobs: int | None, as_json: bool) -> None:
         checks.append(check)
         if check.message and not as_json and check.verdict not in (Verdict.RUNNING, Verdict.REMOVED):
             name = check.log or AttemptId(check.app_id or "", check.attempt_id)
-            click.echo(plain(f"{check.verdict}: {name}: {check.message}"))
+            click.echo(printable(f"{check.verdict}: {name}: {check.message}"))
     if as_json:
         print_json({"snapshots": settings.snapshots, "checks": checks})
     else:

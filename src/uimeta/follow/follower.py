@@ -14,7 +14,7 @@ from types import TracebackType
 from typing import NamedTuple
 
 from uimeta.catalog import CatalogEntry
-from uimeta.errors import UimetaError
+from uimeta.errors import UimetaError, describe_fault
 from uimeta.eventlog import EventLog, Unreadable
 from uimeta.eventlog.archive import Archive
 from uimeta.eventlog.discovery import Discovery
@@ -152,7 +152,8 @@ class Follower:
                 followed.behind_since.pop(location, None)
                 rest_seconds = listing_seconds(discovery.url, discovery.names)
             except Exception as error:
-                self._warn(str(error) if isinstance(error, UimetaError) else f"cannot list {location}: {error!r}")
+                fault = f"cannot list {location}: {describe_fault(error)}"
+                self._warn(str(error) if isinstance(error, UimetaError) else fault)
                 followed.behind_since.setdefault(location, started)
                 rest_seconds = RETRY_SECONDS
             self._stopped.wait(max(rest_seconds, min(_LISTING_COST_RATIO * (time.time() - started), 60)))

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import partial
 
+from uimeta.errors import describe_error
 from uimeta.eventlog import EventLog
 from uimeta.eventlog.polling import RETRY_SECONDS
 from uimeta.ingest.convert import Refresh, Report, Status
@@ -167,7 +168,10 @@ class ConversionQueue:
     def _converted(self, batch: dict[str, _Waiting], converted: EventLog, result: "Future[Report]") -> None:
         if result.cancelled():
             return
-        report = Report(converted.url, Status.FAILED, repr(error)) if (error := result.exception()) else result.result()
+        if error := result.exception():
+            report = Report(converted.url, Status.FAILED, f"cannot convert {converted.url}: {describe_error(error)}")
+        else:
+            report = result.result()
         with self._changed:
             waiting = self._take_out(batch, converted.key)
             pending, was_backlog = self._pending[waiting.repository], waiting.step is not _Step.CONVERT

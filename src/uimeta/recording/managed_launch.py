@@ -14,6 +14,7 @@ from uimeta.recording.driver.spool import CACHE_HISTORY, CACHE_REPORT, Spool
 from uimeta.recording.driver.submit import Submission
 from uimeta.recording.tuned_launch import launch_of
 from uimeta.settings import Settings
+from uimeta.text import printable
 
 
 @dataclass
@@ -52,7 +53,7 @@ class CacheLaunch:
         """Print what the driver has reported. Spark would have merged its own messages into the job's output."""
         with suppress(OSError):
             for line in (spool.path / CACHE_REPORT).read_text("utf-8", "replace").splitlines():
-                warn("".join(filter(str.isprintable, line)))
+                warn(printable(line))
         if self._child:
             # It is not waited for, since a process that is stuck on a dead mount cannot end.
             with suppress(OSError):

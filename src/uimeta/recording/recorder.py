@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from uimeta.errors import UimetaError
+from uimeta.errors import UimetaError, describe_error
 from uimeta.eventlog import EventLog, find_logs
 from uimeta.ingest.head import LogHead, NotStartedYet
 from uimeta.recording.driver.launch import Destination, uimeta_command, warn
@@ -41,16 +41,14 @@ def record_beside_driver(directory: Path, destination: Destination, group: str |
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: terminated.set())
     spool = open_store(directory, destination.settings.storage_options)
-    try:
-        spool.stat(MANIFEST)
-    except NotFound:
+    if not spool.has_file(MANIFEST):
         # The driver may have started first, and may even have ended.
         logs = list(find_logs(spool.url)) if directory.exists() else []
         if len(logs) > 1 or any(type(log) is EventLog and log.modified_ms < silent_before_ms() for log in logs):
             raise SpoolError(
                 f"{directory} holds event logs already, and a sidecar deletes what it has recorded. "
                 "Give it an empty directory, or use `uimeta follow` for this one"
-            ) from None
+            )
         with suppress(AlreadyExists):
             spool.create(MANIFEST, SpoolManifest.of(Path(spool.url), destination, group).encode())
     return _Recorder(spool, destination, SidecarDriver(directory, terminated), owns_directory=False).run()
@@ -118,7 +116,7 @@ class _Recorder:
                 if not any(recording.is_behind for recording in self._recordings.values()):
                     self._ended.wait(self._source.poll_seconds)
             except Exception as error:
-                message = str(error) if isinstance(error, UimetaError) else f"unexpected {error!r}"
+                message = describe_error(error)
                 if not self._error:
                     warn(f"recording is held up, and will be tried again: {message}")
                 self._error = message

@@ -17,6 +17,7 @@ from uimeta.model.job_identity import key_values
 from uimeta.model.launch import JOB_MARK_PROPERTY, Program, job_mark
 from uimeta.recording.driver.launch import Destination, child_command, warn
 from uimeta.recording.driver.submit import Submission
+from uimeta.recording.tuning_child import Answer
 
 _CODE_PROPERTIES = ("spark.submit.pyFiles", "spark.jars")
 _SCRIPT = re.compile(r".*\.(?:[hs]ql|py|scala|R)")
@@ -57,7 +58,7 @@ class Tuner:
             except _NoAnswer as error:
                 warn(f"the failure of this launch could not be stored, so tuning may not learn of it: {error}")
 
-    def _ask(self, seconds: float, *request: object) -> tuple[dict[str, str], list[str], str | None]:
+    def _ask(self, seconds: float, *request: object) -> Answer:
         command, variables = child_command("uimeta.recording.tuning_child")
         try:
             child = subprocess.Popen(
@@ -71,7 +72,7 @@ class Tuner:
             # It is not waited for, since a process that is stuck on a dead mount cannot end.
             child.kill()
             raise _NoAnswer("its history could not be read in time (see --tune-seconds)") from None
-        answer: tuple[dict[str, str], list[str], str | None] | str = f"tuning ended with status {child.returncode}"
+        answer: Answer | str = f"tuning ended with status {child.returncode}"
         with suppress(pickle.PickleError, EOFError):
             answer = pickle.loads(output)
         if isinstance(answer, str):

@@ -7,6 +7,7 @@ import sys
 
 from uimeta.insight.tuning.request import Launch, TuningOptions
 from uimeta.settings import Settings
+from uimeta.text import printable
 
 # It holds the settings to add, the lines to print, and the launch's note if it has one.
 Answer = tuple[dict[str, str], list[str], str | None]
@@ -19,18 +20,12 @@ def _tune(settings: Settings, launch: Launch, options: TuningOptions) -> Answer:
     from uimeta.insight.tuning.wording import assignments, sentences
 
     tuning, lines = tune_launch(settings, launch, options), []
-    applied = [change for change in tuning.changes if change.status in (ChangeStatus.NEW, ChangeStatus.CONTINUED)]
+    verbs = {ChangeStatus.TAKEN_BACK: "took back", ChangeStatus.SUGGESTED: "did not apply"}
     for change in tuning.changes:
-        verb = (
-            "applied"
-            if change in applied
-            else "took back"
-            if change.status is ChangeStatus.TAKEN_BACK
-            else "did not apply"
-        )
+        verb = verbs.get(change.status, "applied")
         lines.append(" ".join([f"{verb} {assignments(change)}.", *sentences(change)]))
-    # The evidence quotes the application, whose text must not control the terminal.
-    lines = ["".join(filter(str.isprintable, line)) for line in lines or [f"not tuned. {tuning.summary}"]]
+    # The evidence quotes the application.
+    lines = list(map(printable, lines or [f"not tuned. {tuning.summary}"]))
     return tuning.settings, lines, tuning.settings.get(NOTE_PROPERTY)
 
 

@@ -14,9 +14,9 @@ from uimeta.ingest.head import MAX_ID_LENGTH, LogHead
 from uimeta.ingest.patterns import with_stored_patterns
 from uimeta.model.application import Outcome, OutcomeSource
 from uimeta.model.attempt_id import AttemptId
-from uimeta.model.environment import ENVIRONMENT, Environment
 from uimeta.model.failures import MAX_CAUSE_LENGTH, root_cause
 from uimeta.model.outcome_report import OutcomeReport
+from uimeta.model.spark_properties import spark_properties
 from uimeta.redaction import Redactor
 from uimeta.settings import Settings
 from uimeta.snapshot import CorruptSnapshot, Head, NewerSnapshot, Snapshot, SnapshotGone, SnapshotStore
@@ -143,7 +143,7 @@ class OutcomeReports:
                 if environment := LogHead.of(open_log(snapshot.header.source, options)).environment:
                     return redactor.for_application(environment.spark_properties)
         with suppress(CorruptSnapshot, SnapshotGone):
-            return redactor.for_application((snapshot.get(ENVIRONMENT) or Environment()).spark)
+            return redactor.for_application(spark_properties(snapshot))
         return redactor
 
 

@@ -11,9 +11,10 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from uimeta.model.environment import DAMAGE, ENVIRONMENT, Environment
+from uimeta.model.environment import DAMAGE
 from uimeta.model.jobs import JOB_PROPERTIES
 from uimeta.model.kinds import Chunks, Rows, model_kinds
+from uimeta.model.spark_properties import spark_properties
 from uimeta.snapshot import Snapshot
 from uimeta.snapshot.reader import key_bounds
 
@@ -41,7 +42,7 @@ def _same(kind: Rows[Any] | Chunks, one: Snapshot, other: Snapshot) -> bool:
 
 def _job_properties(snapshot: Snapshot) -> Iterator[tuple[int, dict[str, str]]]:
     """Yield what differs from the environment once masked. In kept events, a secret no longer differs before that."""
-    spark = (snapshot.get(ENVIRONMENT) or Environment()).spark
+    spark = spark_properties(snapshot)
     for job_id, properties in snapshot.items(JOB_PROPERTIES):
         if own := {name: value for name, value in properties.items() if spark.get(name) != value}:
             yield job_id, own

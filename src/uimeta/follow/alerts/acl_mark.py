@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable
 from contextlib import suppress
 
-from uimeta.storage import AlreadyExists, NotFound, Store, StoreError
+from uimeta.storage import AlreadyExists, Store, StoreError
 
 _PATH = "alerts/v1/acls"
 
@@ -23,6 +23,4 @@ def mark_acls(stores: Iterable[Store]) -> None:
 
 
 def has_acl_mark(store: Store) -> bool:
-    with suppress(NotFound):
-        return bool(store.stat(_PATH))
-    return False
+    return store.has_file(_PATH)

@@ -6,17 +6,18 @@ The catalog hears of every run and outcome, whichever process converted, recorde
 import logging
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, NamedTuple
 
 from uimeta.catalog import AccessFilter, CatalogEntry
-from uimeta.errors import UimetaError, describe_fault
+from uimeta.errors import describe_error
 from uimeta.eventlog.polling import listing_seconds
 from uimeta.follow.alerts.ledger import AlertLedger
 from uimeta.follow.alerts.options import AlertKind, AlertOptions
 from uimeta.follow.alerts.rules import Alert, TooFewRuns, unusual_run
 from uimeta.follow.alerts.sender import AlertSender
+from uimeta.follow.background import in_background
 from uimeta.follow.warning_log import WarningLog
 from uimeta.model.application import Outcome, OutcomeSource
 from uimeta.model.attempt_id import AttemptId
@@ -146,8 +147,7 @@ class Alerter:
             self.sender.add(alert.id)
 
     def _complain(self, error: Exception) -> None:
-        reason = str(error) if isinstance(error, UimetaError) else describe_fault(error)
-        self._warn(f"alerts are delayed: {reason}")
+        self._warn(f"alerts are delayed: {describe_error(error)}")
 
 
 def _needs_history(entry: CatalogEntry) -> bool:
@@ -158,14 +158,6 @@ def _now_ms() -> int:
     return time.time_ns() // 1_000_000
 
 
-@contextmanager
-def alerting(alerters: Sequence[Alerter]) -> Iterator[None]:
+def alerting(alerters: Sequence[Alerter]) -> AbstractContextManager[None]:
     """Runs the alerters in the background. An alert stays in the store until it is sent, so they can be abandoned."""
-    stopped = threading.Event()
-    for alerter in alerters:
-        for work in (alerter.run, alerter.sender.run):
-            threading.Thread(target=work, args=(stopped,), name="alerts", daemon=True).start()
-    try:
-        yield
-    finally:
-        stopped.set()
+    return in_background("alerts", (loop for alerter in alerters for loop in (alerter.run, alerter.sender.run)))

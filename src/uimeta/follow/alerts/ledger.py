@@ -55,10 +55,7 @@ class AlertLedger:
             raise UimetaError(f"the alert {self._store.url_of(path)} is damaged; delete it") from None
 
     def was_sent(self, alert_id: str) -> bool:
-        try:
-            return bool(self._store.stat(f"{self._root}/sent/{alert_id}"))
-        except NotFound:
-            return False
+        return self._store.has_file(f"{self._root}/sent/{alert_id}")
 
     def mark_sent(self, alert_id: str) -> None:
         with suppress(AlreadyExists):

@@ -7,7 +7,8 @@ from msgspec import Struct
 
 from uimeta.follow.alerts.options import AlertKind, AlertOptions
 from uimeta.follow.alerts.rules import Alert
-from uimeta.text import duration, shorten
+from uimeta.model.attempt_id import AttemptId
+from uimeta.text import duration, printable, shorten
 from uimeta.views import links
 from uimeta.views.listed_run import ListedRun
 
@@ -39,7 +40,7 @@ class AlertMessage(Struct, kw_only=True):
 def alert_message(alert: Alert, run: ListedRun, cause: str | None, options: AlertOptions) -> AlertMessage:
     link = (options.server_url or "") + links.attempt(run.app_id, run.attempt_id) + _PAGES.get(alert.kind, "/overview/")
     link += links.query_string({"tenant": options.tenant})
-    ids = "/".join(filter(None, (run.app_id, run.attempt_id)))
+    ids = str(AttemptId(run.app_id, run.attempt_id))
     lines = [f"{shorten(run.name)} ({shorten(ids)}, by {shorten(run.user)}) {_what_happened(alert, run)}"]
     lines += [f"Cause: {shorten(cause, _MAX_CAUSE_LENGTH)}"] if cause else []
     return AlertMessage(
@@ -72,5 +73,4 @@ def _amount(value: float) -> str:
 
 def _as_text(line: str) -> str:
     """Returns one line that Slack cannot read as a mention or as a disguised link."""
-    printable = "".join(character if character.isprintable() else " " for character in line)
-    return _MENTION.sub("@\N{ZERO WIDTH SPACE}", html.escape(printable, quote=False))
+    return _MENTION.sub("@\N{ZERO WIDTH SPACE}", html.escape(printable(line), quote=False))

@@ -8,7 +8,7 @@ from contextlib import suppress
 import msgspec
 
 from uimeta.catalog import CatalogEntry
-from uimeta.errors import UimetaError, describe_fault
+from uimeta.errors import UimetaError, describe_error
 from uimeta.follow.alerts.acl_mark import has_acl_mark
 from uimeta.follow.alerts.ledger import AlertLedger
 from uimeta.follow.alerts.message import alert_message
@@ -17,7 +17,7 @@ from uimeta.follow.alerts.rules import Alert
 from uimeta.follow.alerts.webhook import TIMEOUT_SECONDS, DeliveryFailed, Webhook
 from uimeta.follow.warning_log import WarningLog
 from uimeta.model.application import Outcome
-from uimeta.model.environment import ENVIRONMENT, Environment
+from uimeta.model.spark_properties import spark_properties
 from uimeta.repository import Repository, RepositoryReader, waiting_for_conversions
 from uimeta.snapshot import Snapshot
 from uimeta.storage import StoreError
@@ -84,8 +84,7 @@ class AlertSender:
                     stopped.wait(_TICK_SECONDS)
             except Exception as error:
                 whose = f" of {self._options.tenant}" if self._options.tenant else ""
-                reason = str(error) if isinstance(error, UimetaError) else describe_fault(error)
-                self._warn(f"alerts for the webhook{whose} wait, and will be tried again: {reason}")
+                self._warn(f"alerts for the webhook{whose} wait, and will be tried again: {describe_error(error)}")
 
     def _next_id(self) -> str | None:
         """Returns the alert that was tried least, so that one which is always refused holds up no other."""
@@ -144,7 +143,7 @@ class AlertSender:
         """Returns whether to send the cause. A follower may not have been told of ACLs, so it looks for their signs."""
         if self._options.shows_cause is not None:
             return self._options.shows_cause
-        properties = (snapshot.get(ENVIRONMENT) or Environment()).spark
+        properties = spark_properties(snapshot)
         # A value that was redacted may have been true.
         if any(properties.get(key, "false").strip().lower() != "false" for key in _ACL_SWITCHES):
             return False

@@ -3,15 +3,16 @@
 import logging
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 from cachetools import LRUCache
 
 from uimeta.catalog import CatalogEntry, CatalogQuery
-from uimeta.errors import UimetaError, describe_fault
+from uimeta.errors import UimetaError, describe_error
 from uimeta.eventlog.log import IN_PROGRESS
+from uimeta.follow.background import in_background
 from uimeta.follow.cluster_managers.base import ManagerClient, ManagerUnavailable, UnknownToManager
 from uimeta.follow.shard import Shard
 from uimeta.follow.warning_log import WarningLog
@@ -85,7 +86,7 @@ class OutcomePoller:
                     if not stopped.is_set():
                         self._ask(question)
             except Exception as error:
-                self._warn(str(error) if isinstance(error, UimetaError) else describe_fault(error))
+                self._warn(describe_error(error))
                 stopped.wait(UNAVAILABLE_SECONDS)
 
     def _scan(self, ended_since_ms: int) -> None:
@@ -119,13 +120,6 @@ class OutcomePoller:
                 self._closed[attempt.id] = True
 
 
-@contextmanager
-def polling(pollers: Sequence[OutcomePoller]) -> Iterator[None]:
+def polling(pollers: Sequence[OutcomePoller]) -> AbstractContextManager[None]:
     """Runs the pollers in the background. A report is one atomic write, so they can be abandoned at any point."""
-    stopped = threading.Event()
-    for poller in pollers:
-        threading.Thread(target=poller.run, args=(stopped,), name=poller.name, daemon=True).start()
-    try:
-        yield
-    finally:
-        stopped.set()
+    return in_background("outcomes", (poller.run for poller in pollers))
