@@ -82,6 +82,15 @@ def test_default_overhead_off_heap_memory_and_resource_profiles_count(tmp_path):
     assert RunCost.of(app) == (4 + 0.5 + 1, (10 + 1 + 2) + (20 + 2 + 2) / 2 + 1.375, None)
 
 
+@pytest.mark.parametrize("runtime", [{}, {"spark.databricks.clusterUsageTags.sparkVersion": "13.3.x-scala2.12"}])
+def test_a_given_overhead_counts_in_a_log_that_names_no_version(tmp_path, runtime):
+    conf = {"spark.executor.memory": "10g", "spark.executor.memoryOverhead": "6g"}
+    events = [e.environment(conf | runtime), e.app_start(time=e.T0), e.executor_added("1", 4) | {"Timestamp": e.T0}]
+    events.append(e.app_end() | {"Timestamp": e.T0 + HOUR_MS})
+    app = uimeta.open(write_events(tmp_path / "log", events), snapshots=tmp_path / "s").app
+    assert RunCost.of(app).memory_gib_hours == 10 + 6 + 1.375
+
+
 def test_jobs_without_any_finding_are_ranked_by_cost_beside_the_period_before(client):
     report = client.get(API).json()
     assert (report["attempts"], report["core_hours"], report["previous"]["core_hours"]) == (3, 29, 3)

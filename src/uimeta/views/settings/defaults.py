@@ -53,4 +53,5 @@ def name_in(key: str, version: SparkVersion) -> str:
 
 def names_in(key: str, version: SparkVersion) -> list[str]:
     """Return every name under which this version reads a setting, the one that wins first."""
-    return [name_in(key, version), *declaration(key).aliases, *_RENAMED.get(key, ())[:1]]
+    # A log that names no version may be of any, so the present name counts there too.
+    return [name_in(key, version) if version else key, *declaration(key).aliases, *_RENAMED.get(key, ())[:1]]
