@@ -37,11 +37,16 @@ def with_alerts(command: Callable[..., None]) -> Callable[..., None]:
     @option(
         "--alert-cause/--no-alert-cause", default=None, show_default="without ACLs", help="Put the cause in alerts."
     )
-    @option("--alert-ratio", type=float, default=2, help="How many times the usual time or cost raises an alert.")
+    @option(
+        "--alert-ratio",
+        type=float,
+        default=AlertOptions.ratio,
+        help="How many times the usual time or cost raises an alert.",
+    )
     @option(
         "--alert-min-seconds",
         type=click.IntRange(0),
-        default=60,
+        default=AlertOptions.min_seconds,
         help="How many seconds of the run the excess must be worth.",
     )
     @wraps(command)

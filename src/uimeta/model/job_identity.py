@@ -10,11 +10,11 @@ from typing import NamedTuple
 SQL_SCRIPT_PROPERTY = "uimeta.sql.script"
 
 _MAX_LENGTH = 500
-_MONTH = (
+MONTH_NAME = (
     "jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?|oct(?:ober)?"
     "|nov(?:ember)?|dec(?:ember)?"
 )
-_DAY = "mon(?:day)?|tue(?:sday)?|wed(?:nesday)?|thu(?:rsday)?|fri(?:day)?|sat(?:urday)?|sun(?:day)?"
+DAY_NAME = "mon(?:day)?|tue(?:sday)?|wed(?:nesday)?|thu(?:rsday)?|fri(?:day)?|sat(?:urday)?|sun(?:day)?"
 # The patterns see a name's shape, in which each digit is 0, except that 19 and 20, which may start a year, are 20.
 _SHAPE = str.maketrans("\0\1" + "123456789", "20" + "0" * 9)
 _YEAR = "20[0-9]{2}"
@@ -27,7 +27,7 @@ _DATE = "|".join(
         rf"{_YEAR}[0-9]{{4,}}",
         rf"[0-9]{{1,2}}[-_./][0-9]{{1,2}}[-_./]{_YEAR}(?![0-9])",
         r"[0-9]{1,2}/[0-9]{1,2}/[0-9]{2}(?![0-9])",
-        rf"(?:[0-9]{{1,2}}[ _-]?)?(?<![a-z])(?:{_MONTH})[ ,_-]{{0,2}}[0-9]{{1,4}}(?:st|nd|rd|th)?(?![0-9a-z])",
+        rf"(?:[0-9]{{1,2}}[ _-]?)?(?<![a-z])(?:{MONTH_NAME})[ ,_-]{{0,2}}[0-9]{{1,4}}(?:st|nd|rd|th)?(?![0-9a-z])",
     ]
 )
 _COUNTERS = "run|attempt|try|retry|batch|session|id|day|hour|hr|week|month"
@@ -40,7 +40,7 @@ _VARYING = re.compile(
             r"(?:(?<=\+00:00)_(?-i:(?=[a-z0-9]*[A-Z]))[0-9a-z]{8}(?![0-9a-z]))?",
             r"(?<=application_)[0-9]+_[0-9]+",
             r"(?<![0-9a-z])(?=[a-f]*[0-9])[0-9a-f]{6,}(?![0-9a-z])(?<![0-9]{8})(?<![0-9]{8}[a-f])",
-            rf"(?:(?<![a-z])(?:{_DAY})[ ,_-]{{0,2}})?(?<![0-9])(?:{_DATE}){_TIME}",
+            rf"(?:(?<![a-z])(?:{DAY_NAME})[ ,_-]{{0,2}})?(?<![0-9])(?:{_DATE}){_TIME}",
             r"(?<![0-9a-z])(?=[a-f]*[0-9])[0-9a-f]{6,}(?![0-9a-z])",
             r"(?<![0-9a-z])(?=[a-z]*[0-9]+[a-z]+[0-9]+[a-z]+[0-9])[0-9a-z]{5,}(?![0-9a-z])",
             rf"(?<![0-9]){_CLOCK}",

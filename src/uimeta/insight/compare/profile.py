@@ -9,7 +9,7 @@ import numpy as np
 
 from uimeta.columns import Ints
 from uimeta.insight.compare.layout import RunLayout
-from uimeta.insight.compare.names import normalised, without_ids
+from uimeta.insight.compare.names import normalised, without_dates_and_ids
 from uimeta.insight.compare.stage_work import StageWork
 from uimeta.model.rdd_graph import Cluster, rdd_graph
 from uimeta.model.stages import Stage
@@ -163,7 +163,7 @@ def operator_changes(run: QueryProfile, baseline: QueryProfile) -> tuple[list[st
 
 def _shape_and_detail(plan: list[PlanOperator]) -> tuple[Shape, Shape]:
     details = (normalised(operator.description[:_MAX_DETAIL_LENGTH]) for operator in plan)
-    return tuple(without_ids(operator.name) for operator in plan), tuple(details)
+    return tuple(without_dates_and_ids(operator.name) for operator in plan), tuple(details)
 
 
 def _operations(cluster: Cluster) -> Shape:

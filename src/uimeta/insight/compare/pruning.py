@@ -3,7 +3,7 @@
 from itertools import starmap
 from typing import NamedTuple
 
-from uimeta.insight.compare.names import normalised, without_ids
+from uimeta.insight.compare.names import normalised, without_dates_and_ids
 from uimeta.text import counted, shorten
 from uimeta.views.plans import MetricMeaning, OperatorRole, PlanOperator
 
@@ -52,7 +52,7 @@ def _scans(plan: list[PlanOperator]) -> dict[tuple[str, int], PlanOperator]:
     turns: dict[str, int] = {}
     for operator in plan:
         if operator.role is OperatorRole.SCAN and operator.relation and operator.relation.name:
-            name = without_ids(operator.relation.table or operator.summary)
+            name = without_dates_and_ids(operator.relation.table or operator.summary)
             turns[name] = turns.get(name, 0) + 1
             found[name, turns[name]] = operator
     return found

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from xxhash import xxh3_64_intdigest
 
-from uimeta.insight.compare.names import without_ids
+from uimeta.insight.compare.names import without_dates_and_ids
 from uimeta.insight.compare.result import SettingChange
 from uimeta.views.settings import EffectiveSettings
 from uimeta.views.settings.automatic import PER_RUN, is_automatic
@@ -103,5 +103,7 @@ def _lasting(name: str, value: str) -> str:
         return value
     if name.endswith("JavaOptions"):
         # Only system properties hold ids. Numbers in other options are meant.
-        return " ".join(without_ids(option) if option.startswith("-D") else option for option in value.split())
-    return without_ids(value)
+        return " ".join(
+            without_dates_and_ids(option) if option.startswith("-D") else option for option in value.split()
+        )
+    return without_dates_and_ids(value)

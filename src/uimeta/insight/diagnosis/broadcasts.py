@@ -10,7 +10,7 @@ from uimeta.insight.diagnosis.result import FindingKind
 from uimeta.insight.diagnosis.rules import RuleContext, RuleResult
 from uimeta.insight.diagnosis.run import RunColumns
 from uimeta.text import counted, duration, size
-from uimeta.views.plans import Join, JoinStrategy, MetricMeaning, OperatorRole, PlanOperator, upstream
+from uimeta.views.plans import Join, JoinStrategy, MetricMeaning, OperatorRole, PlanOperator, downstream, upstream
 from uimeta.views.settings import GIB, MIB, EffectiveSettings
 
 # Spark can broadcast these inputs, but never the side whose unmatched rows a join must keep or test.
@@ -151,7 +151,7 @@ def _exchange_before(plan: list[PlanOperator], side: PlanOperator) -> PlanOperat
     # Photon draws a shuffle as a source and a sink, and only the sink has the keys.
     for step in upstream(plan, side, lambda step: step.role not in (*passed, OperatorRole.EXCHANGE)):
         if step.role is OperatorRole.EXCHANGE and step.keys:
-            return None if "REPARTITION" in step.text or "REBALANCE" in step.text else step
+            return step if step.is_sparks_own_shuffle else None
     return None
 
 
@@ -159,9 +159,8 @@ def _is_needed_anyway(plan: list[PlanOperator], exchange: PlanOperator, join: Pl
     """Return whether another operator relies on the shuffle, so that a broadcast would only move it."""
     if len(exchange.consumers) > 1:
         return True
-    step = join
-    for _ in plan:
-        if len(step.consumers) != 1 or (step := plan[step.consumers[0]]).role is OperatorRole.EXCHANGE:
+    for step in downstream(plan, join):
+        if step.role is OperatorRole.EXCHANGE:
             break
         if step.role is OperatorRole.WINDOW or (step.join and step.join.shuffles_both_sides):
             return True

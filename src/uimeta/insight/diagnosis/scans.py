@@ -12,7 +12,7 @@ from uimeta.insight.diagnosis.result import FindingKind
 from uimeta.insight.diagnosis.rules import RuleContext, RuleResult
 from uimeta.insight.diagnosis.run import RunColumns
 from uimeta.text import counted, duration, percent, size
-from uimeta.views.plans import MetricMeaning, OperatorRole, PlanOperator, Relation
+from uimeta.views.plans import MetricMeaning, OperatorRole, PlanOperator, Relation, downstream
 from uimeta.views.settings import GIB, EffectiveSettings
 
 _MIN_SCANNED_ROWS = 200_000
@@ -86,11 +86,8 @@ def _full_scan(
 
 def _filter_after(plan: list[PlanOperator], scan: PlanOperator) -> tuple[PlanOperator | None, str]:
     """Return the last of the filters that directly follow a scan, and their conditions, with any UDFs spelled out."""
-    last, conditions, calls, step = None, [], "", scan
-    for _ in plan:
-        if len(step.consumers) != 1:
-            break
-        step = plan[step.consumers[0]]
+    last, conditions, calls = None, [], ""
+    for step in downstream(plan, scan):
         if step.role is OperatorRole.FILTER:
             last = step
             conditions.append(calls.join(_UDF_RESULT.split(step.condition or "")))

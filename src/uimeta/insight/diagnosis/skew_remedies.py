@@ -5,7 +5,7 @@ import numpy as np
 from uimeta.insight.changes import Remedy, lowered, propose, turned_on
 from uimeta.insight.diagnosis.plan_faults import quote
 from uimeta.insight.diagnosis.stage_input import ADVISORY_SIZE, InputKind, StageInput
-from uimeta.views.plans import JoinStrategy, MetricMeaning, OperatorRole, PlanOperator, upstream
+from uimeta.views.plans import JoinStrategy, MetricMeaning, OperatorRole, PlanOperator, downstream, upstream
 from uimeta.views.settings import MIB
 
 _SKEW_JOIN = "spark.sql.adaptive.skewJoin"
@@ -128,8 +128,7 @@ def _exchange_before(plan: list[PlanOperator], side: int) -> PlanOperator | None
     """Return the shuffle that Spark made for one side of a join, or None if other work comes between them."""
     between = (OperatorRole.SORT, OperatorRole.WRAPPER)
     *_, last = upstream(plan, plan[side], lambda step: step.role not in between)
-    is_own = last.role is OperatorRole.EXCHANGE and "REPARTITION" not in last.text and "REBALANCE" not in last.text
-    return last if is_own else None
+    return last if last.is_sparks_own_shuffle else None
 
 
 def _may_be_hot(source: StageInput, task: int, exchange: PlanOperator | None) -> bool:
@@ -151,12 +150,9 @@ def _has_one_writer(source: StageInput, exchange: PlanOperator) -> bool:
 
 def _relies_on_partitioning(plan: list[PlanOperator], join: PlanOperator) -> PlanOperator | None:
     """Return the first operator after the join, and before the next shuffle, that needs each key in one partition."""
-    step, is_shrunk = join, False
-    for _ in plan:
-        if not step.consumers or (step := plan[step.consumers[0]]).role in (
-            OperatorRole.EXCHANGE,
-            OperatorRole.BROADCAST,
-        ):
+    is_shrunk = False
+    for step in downstream(plan, join, past_forks=True):
+        if step.role in (OperatorRole.EXCHANGE, OperatorRole.BROADCAST):
             break
         if step.role is OperatorRole.AGGREGATE and step.keys:
             # An aggregation has two halves, and a shuffle stands between them unless it can do without one.

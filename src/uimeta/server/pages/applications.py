@@ -10,10 +10,10 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from uimeta.catalog import CatalogEntry, CatalogQuery, CatalogReader, SearchWord, Sort
-from uimeta.model.application import Outcome, OutcomeSource
+from uimeta.model.application import OutcomeSource
 from uimeta.model.failures import MAX_CAUSE_LENGTH
 from uimeta.server.access import follower_progress, principal_of
-from uimeta.server.ui.amounts import AMOUNT, money_kind
+from uimeta.server.ui.amounts import cost_measure
 from uimeta.server.ui.formats import DURATION, SIZE, TEXT, TIME, Kind
 from uimeta.server.ui.html import link, moment, note
 from uimeta.server.ui.page import OUTCOME_LABELS, Page, outcome_badge
@@ -126,9 +126,7 @@ def _bound(page: Page, name: str, kind: Kind) -> int | None:
 
 
 def _query(page: Page, indexed_properties: Iterable[str]) -> CatalogQuery:
-    outcome = page.typed("outcome").lower()
-    if outcome and outcome not in OUTCOME_LABELS:
-        raise HTTPException(400, f"The outcome must be one of {', '.join(Outcome)}.")
+    outcome = page.outcome_asked_for()
     query = CatalogQuery(
         name=page.typed("name"),
         user=page.typed("user") or None,
@@ -139,7 +137,7 @@ def _query(page: Page, indexed_properties: Iterable[str]) -> CatalogQuery:
         properties={name: value for name in indexed_properties if (value := page.typed(_PROPERTY + name))},
         any_case=True,
         completed={"true": False, "false": True}.get(page.typed("showIncomplete").lower()),
-        outcomes=[Outcome(outcome)] if outcome else [],
+        outcomes=[outcome] if outcome else [],
         silent_before_ms=silent_before_ms(),
     )
     return replace(query, **{field: _bound(page, name, kind) for name, (field, kind) in _BOUNDS.items()})
@@ -229,7 +227,7 @@ def _cost_column(settings: Settings) -> Column[CatalogEntry]:
         cost = RunCost.listed(entry.attempt, settings)
         return cost and (cost.money if settings.has_prices else cost.core_hours)
 
-    title, kind = ("Cost", money_kind(settings.currency)) if settings.has_prices else ("Core-hours", AMOUNT)
+    title, kind = cost_measure(settings)
     meaning = "What its executors and its driver held, whether or not they used it."
     return Column(title, value, kind, field=Sort.COST, help=meaning, aliases=["Cost", "Core-hours"])
 

@@ -41,7 +41,7 @@ def _ids(run: RunSummary) -> str:
 
 @pages.attempt("/compare/", TAB, cached=False)
 def compare(page: AttemptPage) -> Reply | Response:
-    runs, named = reader_of(page.request).runs_of_job(page.app), page.text("baseline", "").strip()
+    runs, named = reader_of(page.request).runs_of_job(page.app), page.typed("baseline")
     comparison, problem, tables = None, "", {}
     try:
         comparison = compare_for(page.request, page.app, named)

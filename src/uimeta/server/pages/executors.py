@@ -18,7 +18,7 @@ from uimeta.server.ui.page import AttemptPage
 from uimeta.server.ui.replies import Reply
 from uimeta.server.ui.routing import Pages
 from uimeta.server.ui.tables import Column
-from uimeta.server.ui.timelines import asked_window, is_lost, work_timeline
+from uimeta.server.ui.work_timelines import asked_window, is_lost, work_timeline
 from uimeta.text import duration, number, percent, shorten, size
 from uimeta.views.activity import Window
 from uimeta.views.application import Application

@@ -19,7 +19,7 @@ from uimeta.server.ui.page import AttemptPage
 from uimeta.server.ui.replies import Reply
 from uimeta.server.ui.routing import Pages
 from uimeta.server.ui.tables import Column
-from uimeta.server.ui.timelines import (
+from uimeta.server.ui.work_timelines import (
     MAX_SPANS,
     asked_window,
     job_lane,

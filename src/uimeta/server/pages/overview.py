@@ -10,7 +10,7 @@ from uimeta.server.ui.formats import DURATION
 from uimeta.server.ui.page import AttemptPage
 from uimeta.server.ui.replies import Reply
 from uimeta.server.ui.routing import Pages
-from uimeta.server.ui.timelines import PHASE_COLOURS
+from uimeta.server.ui.work_timelines import PHASE_COLOURS
 from uimeta.views.activity import PHASES, Window
 from uimeta.views.summaries.overview import OVERVIEW, WorkRef
 from uimeta.views.summaries.summary import has_many_rows

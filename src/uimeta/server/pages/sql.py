@@ -23,7 +23,7 @@ from uimeta.server.ui.replies import Reply
 from uimeta.server.ui.routing import Pages
 from uimeta.server.ui.sql_cells import id_links, short_id
 from uimeta.server.ui.tables import Column, NewestFirst, RowSource, SnapshotRows
-from uimeta.server.ui.timelines import asked_window, job_lane, work_timeline
+from uimeta.server.ui.work_timelines import asked_window, job_lane, work_timeline
 from uimeta.text import counted, duration, shorten
 from uimeta.views.activity import Window
 from uimeta.views.application import Application

@@ -22,7 +22,7 @@ from uimeta.server.ui.page import AttemptPage
 from uimeta.server.ui.replies import Reply
 from uimeta.server.ui.routing import Pages
 from uimeta.server.ui.tables import Column, PageTable
-from uimeta.server.ui.timelines import MAX_SPANS, PHASE_COLOURS, asked_window, phase_chart, task_timeline
+from uimeta.server.ui.work_timelines import MAX_SPANS, PHASE_COLOURS, asked_window, phase_chart, task_timeline
 from uimeta.views.activity import PHASES, Window
 from uimeta.views.plans import plans_of_stage
 from uimeta.views.skipped_stages import ShuffleWriters

@@ -3,6 +3,7 @@
 import numpy as np
 
 from uimeta.server.ui.formats import NUMBER, Kind
+from uimeta.settings import Settings
 from uimeta.text import MISSING
 
 
@@ -18,7 +19,12 @@ def _amount(value: float | None) -> str:
 AMOUNT = Kind(_amount, NUMBER.parse, example="1.5")
 
 
-def money_kind(currency: str) -> Kind:
+def cost_measure(settings: Settings) -> tuple[str, Kind]:
+    """Return the title and kind of what runs are ranked by: money, or core-hours where no price is configured."""
+    return ("Cost", _money_kind(settings.currency)) if settings.has_prices else ("Core-hours", AMOUNT)
+
+
+def _money_kind(currency: str) -> Kind:
     def show(value: float | None) -> str:
         if value is None:
             return MISSING

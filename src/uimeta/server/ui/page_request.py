@@ -5,6 +5,7 @@ import re
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
+from uimeta.model.application import Outcome
 from uimeta.server.ui.urls import Urls
 
 _INTEGER = re.compile(r"-?[0-9]{1,18}")
@@ -29,3 +30,10 @@ class PageRequest:
         if not _INTEGER.fullmatch(text := self.text(name, None if default is None else str(default))):
             raise HTTPException(400, f"The parameter {name} must be a whole number, not {text[:50]!r}.")
         return int(text)
+
+    def outcome_asked_for(self) -> Outcome | None:
+        """Return the outcome to which a list of runs is narrowed, if it is."""
+        try:
+            return Outcome(text) if (text := self.typed("outcome").lower()) else None
+        except ValueError:
+            raise HTTPException(400, f"The outcome must be one of {', '.join(Outcome)}.") from None

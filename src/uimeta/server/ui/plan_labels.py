@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import islice
 
 from uimeta.views.application import Application
-from uimeta.views.plans import OperatorRole, PlanOperator, operators, upstream
+from uimeta.views.plans import OperatorRole, PlanOperator, downstream, operators, upstream
 
 _MAX_LABEL_CHARS = 400
 _MAX_STEPS_UPSTREAM = 30
@@ -43,10 +43,9 @@ def _broadcast_label(plan: list[PlanOperator], broadcast: PlanOperator) -> str:
     """Return the tables that a broadcast's rows come from, and the keys by which a join looks them up."""
     scans = [step for step in _nearby_inputs(plan, broadcast) if step.role is OperatorRole.SCAN]
     names = [(scan.relation and scan.relation.name.rpartition("/")[2]) or scan.name for scan in scans]
-    step = broadcast
-    while step.consumers and (step is broadcast or step.role is OperatorRole.WRAPPER):
-        step = plan[step.consumers[0]]
-    keys = (join.left_keys if join.build_side == 0 else join.right_keys) if (join := step.join) else ()
+    steps = downstream(plan, broadcast, past_forks=True)
+    join = next((step.join for step in steps if step.role is not OperatorRole.WRAPPER), None)
+    keys = (join.left_keys if join.build_side == 0 else join.right_keys) if join else ()
     parts = (", ".join(dict.fromkeys(names)), keys and f"by {', '.join(keys)}")
     return " ".join(part for part in parts if part)[:_MAX_LABEL_CHARS] or broadcast.summary
 

@@ -110,6 +110,11 @@ class PlanOperator:
         return self.join.left_keys if self.join else ()
 
     @property
+    def is_sparks_own_shuffle(self) -> bool:
+        """Whether it is an exchange that Spark added, and not one that the program asked for."""
+        return self.role is OperatorRole.EXCHANGE and "REPARTITION" not in self.text and "REBALANCE" not in self.text
+
+    @property
     def condition(self) -> str | None:
         """What a filter tests, or what a join tests besides its keys."""
         if self.role is OperatorRole.FILTER:
@@ -178,6 +183,19 @@ def upstream(
         if not stop_at(operator):
             queue += [plan[source] for source in operator.inputs if source not in seen]
             seen.update(operator.inputs)
+
+
+def downstream(plan: list[PlanOperator], start: PlanOperator, *, past_forks: bool = False) -> Iterator[PlanOperator]:
+    """Yield the operators that take the rows of `start` in turn.
+
+    It ends where several take the same rows, unless `past_forks` has it follow the first of them.
+    """
+    operator = start
+    # A damaged plan may have a cycle.
+    for _ in plan:
+        if not operator.consumers or (len(operator.consumers) > 1 and not past_forks):
+            return
+        yield (operator := plan[operator.consumers[0]])
 
 
 def read_plan(stored: Plan, values: dict[int, MetricValue]) -> list[PlanOperator]:

@@ -12,7 +12,7 @@ from uimeta.columns import Ints
 from uimeta.fleet.scope import JOB, PROPERTY, USER, as_parameter, dimensions
 from uimeta.model.application import Outcome
 from uimeta.model.attempt_id import AttemptId
-from uimeta.server.ui.amounts import AMOUNT, money_kind
+from uimeta.server.ui.amounts import AMOUNT, cost_measure
 from uimeta.server.ui.bar_chart import ChartBar, bar_chart
 from uimeta.server.ui.formats import DURATION, NUMBER, SIZE, TEXT, TIME, Kind, date
 from uimeta.server.ui.html import link, note
@@ -66,9 +66,7 @@ class FleetPage:
         self.page, self.runs, self.scope, self.settings = page, runs, runs.scope, runs.fleet.settings
         self.sections = _SECTIONS
         self.dimensions = {dimension: title_of(dimension) for dimension in dimensions(self.settings)}
-        # Runs are ranked by money, or by core-hours where no price is configured.
-        self.cost_title = "Cost" if self.settings.has_prices else "Core-hours"
-        self.cost_kind = money_kind(self.settings.currency) if self.settings.has_prices else AMOUNT
+        self.cost_title, self.cost_kind = cost_measure(self.settings)
         self.bounds = {name: page.text(name, "") or None for name in ("from", "to")}
         if not (runs.ends_at_latest_start or self.bounds["to"]):
             self.bounds["to"] = as_parameter(runs.to_ms)

@@ -3,11 +3,9 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from uimeta.fleet.scope import JOB, TAG, USER, USUAL_SINCE_MS
-from uimeta.model.application import Outcome
 from uimeta.server.fleet_api import runs_for
 from uimeta.server.pages.fleet.common import (
     SAVING_HELP,
@@ -67,14 +65,12 @@ def fleet_runs(page: Page) -> Reply | Response:
     from uimeta.fleet.report import totals_of
     from uimeta.fleet.run_table import outcomes_now
 
-    if (outcome := page.text("outcome", "")) and outcome not in OUTCOME_LABELS:
-        raise HTTPException(400, f"The outcome must be one of {', '.join(Outcome)}.")
-    runs = runs_for(page.request)
-    places = runs.in_period[outcomes_now(runs.table, Outcome(outcome))[runs.in_period]] if outcome else runs.in_period
+    outcome, runs = page.outcome_asked_for(), runs_for(page.request)
+    places = runs.in_period[outcomes_now(runs.table, outcome)[runs.in_period]] if outcome else runs.in_period
     view = FleetPage(page, runs)
     table = view.run_table(places, view.cost_title, 50, with_job=True)
     return view.render(
-        "fleet_runs.html", totals=totals_of(runs, places), runs=table, outcome=outcome, labels=OUTCOME_LABELS
+        "fleet_runs.html", totals=totals_of(runs, places), runs=table, outcome=outcome or "", labels=OUTCOME_LABELS
     )
 
 

@@ -19,7 +19,7 @@ _PAGE_ROWS = 50
 def fleet_datasets(page: Page) -> Reply | Response:
     from uimeta.fleet.usage import dataset_users, datasets
 
-    view, name = FleetPage(page, runs_for(page.request)), page.text("name", "").strip()
+    view, name = FleetPage(page, runs_for(page.request)), page.typed("name")
 
     def name_column() -> Column[Row]:
         def cell(row: Row) -> object:
@@ -57,7 +57,7 @@ def fleet_datasets(page: Page) -> Reply | Response:
 def fleet_settings(page: Page) -> Reply | Response:
     from uimeta.fleet.usage import setting_users
 
-    view, key = FleetPage(page, runs_for(page.request)), page.text("key", "").strip()
+    view, key = FleetPage(page, runs_for(page.request)), page.typed("key")
 
     def value(row: Row) -> object:
         return shorten(row["value"], 240) + note(row["query_id"] is not None and "set by the program")
