@@ -3,13 +3,14 @@
 import gc
 import mmap
 import multiprocessing
+import os
 import pickle
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from itertools import chain, cycle
+from itertools import chain, cycle, pairwise
 from multiprocessing.connection import Connection
 
 from uimeta.processes import start_child
@@ -28,20 +29,26 @@ MAX_HELPERS = 3
 _SLOTS_PER_HELPER = 4
 # A block ends with a whole chunk and a whole line. Pages that none reaches cost nothing.
 _SLOT_BYTES = 6 * BLOCK_BYTES
+_REUSED_BUFFER_BYTES = 12 << 20
+
+# Helpers wait here for the next log. After each fork, both processes must copy thousands of shared pages.
+_idle_helpers: list["_Helper"] = []
 
 
 def prepare_for_replay() -> None:
-    """Build the decoder and tune the garbage collector, in a process that only replays."""
+    """Build the decoder and tune the use of memory, in a process that only replays."""
     decode(b"")
     # Replay makes millions of short-lived objects and hardly any cycles.
     gc.freeze()
     gc.set_threshold(100_000)
+    # Once glibc has freed a buffer this large, it reuses smaller ones instead of having the kernel map each anew.
+    bytes(_REUSED_BUFFER_BYTES)
 
 
 def batches(blocks: Iterator[bytes], helpers: int) -> Iterator[EventBatch]:
     size = 0
     for block in blocks:
-        if helpers and size >= _BYTES_BEFORE_HELPERS:
+        if helpers and (size >= _BYTES_BEFORE_HELPERS or (_idle_helpers and len(block) >= BLOCK_BYTES)):
             yield from _with_helpers(chain([block], blocks), min(helpers, MAX_HELPERS))
         else:
             yield decode(block)
@@ -64,7 +71,7 @@ def _with_helpers(blocks: Iterator[bytes], count: int) -> Iterator[EventBatch]:
     pending: deque[_Pending] = deque()
     max_pending = _SLOTS_PER_HELPER * (count + 1)
     with ExitStack() as stack:
-        helpers = [stack.enter_context(closing(_Helper())) for _ in range(count)]
+        helpers = [stack.enter_context(_borrowed_helper()) for _ in range(count)]
         for block in blocks:
             if len(block) > _SLOT_BYTES:
                 # Such a block has a huge line, and only one of those is held at a time.
@@ -83,6 +90,19 @@ def _with_helpers(blocks: Iterator[bytes], count: int) -> Iterator[EventBatch]:
         yield from (block.result() for block in pending)
 
 
+@contextmanager
+def _borrowed_helper() -> Iterator["_Helper"]:
+    while _idle_helpers and not _idle_helpers[-1].is_alive:
+        _idle_helpers.pop().close()
+    helper = _idle_helpers.pop() if _idle_helpers else _Helper()
+    try:
+        yield helper
+    except BaseException:
+        helper.close()
+        raise
+    _idle_helpers.append(helper)
+
+
 class _Helper:
     """A process that finds blocks in shared memory, and leaves their batches in their place.
 
@@ -97,6 +117,10 @@ class _Helper:
         self._process = _FORK.Process(target=_help, args=(self._free, its_end), daemon=True)
         self._process.start()
         its_end.close()
+
+    @property
+    def is_alive(self) -> bool:
+        return self._process.is_alive()
 
     def has_room(self) -> bool:
         while self._busy and self._pipe.poll():
@@ -129,9 +153,18 @@ class _Helper:
 
 def _help(slots: deque[memoryview], pipe: Connection) -> None:
     start_child(prepare_for_replay)
+    _close_inherited_files(pipe)
     for slot in cycle(slots):
         length = pipe.recv()
         pickled = pickle.dumps(decode(bytes(slot[:length])), pickle.HIGHEST_PROTOCOL)
         if fits := len(pickled) <= len(slot):
             slot[: len(pickled)] = pickled
         pipe.send(len(pickled) if fits else pickled)
+
+
+def _close_inherited_files(pipe: Connection) -> None:
+    """Let go of the log that the parent was reading, so that deleting it frees its room on disk."""
+    parent = multiprocessing.parent_process()
+    assert parent
+    for kept, next_kept in pairwise(sorted([2, pipe.fileno(), parent.sentinel, os.sysconf("SC_OPEN_MAX")])):
+        os.closerange(kept + 1, next_kept)
