@@ -8,6 +8,7 @@ import re
 import zipfile
 from concurrent.futures.process import BrokenProcessPool
 
+import psutil
 import pytest
 
 from testing.fixtures import fixture_log
@@ -175,26 +176,64 @@ def test_a_file_that_is_no_log_is_named_with_the_cause(tmp_path, data, cause):
     assert cause in report.message
 
 
-def test_helpers_decode_as_the_process_itself_does(monkeypatch):
+@pytest.fixture
+def idle_helpers(monkeypatch):
+    """Makes helpers decode every block, and gives those that wait for the next log."""
+    monkeypatch.setattr(decoding, "_BYTES_BEFORE_HELPERS", 0)
+    monkeypatch.setattr(decoding, "_idle_helpers", idle := [])
+    yield idle
+    for helper in idle:
+        helper.close()
+
+
+def test_helpers_decode_as_the_process_itself_does(monkeypatch, idle_helpers):
     lines, decoded_here = fixture_lines("sql-4.3"), []
     blocks = [b"".join(lines[start : start + 50]) for start in range(0, len(lines), 50)]
     blocks.append(b" " * (9 << 20) + lines[-1])
-    monkeypatch.setattr(decoding, "_BYTES_BEFORE_HELPERS", 0)
     monkeypatch.setattr(decoding, "decode", lambda block: decoded_here.append(block) or decode(block))
 
     def comparable(batch):
-        return vars(batch) | {"numbers": batch.numbers.tolist()}
+        return vars(batch) | {"ends": vars(batch.ends) | {"numbers": batch.ends.numbers.tolist()}}
 
     batches = list(map(comparable, decoding.batches(iter(blocks), 2)))
     assert batches == [comparable(decode(block)) for block in blocks]
     assert blocks[0] not in decoded_here and blocks[-1] in decoded_here
 
 
-def test_a_helper_that_dies_fails_the_decoding(monkeypatch):
-    monkeypatch.setattr(decoding, "_BYTES_BEFORE_HELPERS", 0)
+def test_a_helper_that_dies_fails_the_decoding(monkeypatch, idle_helpers):
     monkeypatch.setattr(decoding, "_help", lambda slots, pipe: None)
     with pytest.raises(BrokenProcessPool):
         list(decoding.batches(iter(fixture_lines("sql-4.3")), 1))
+
+
+def keys_with_a_helper(lines):
+    return [key for batch in decoding.batches(iter(lines), 1) for key in batch.keys]
+
+
+def test_a_helper_serves_the_next_log_too_and_is_replaced_if_it_died_meanwhile(idle_helpers):
+    keys = list(map(event_key, LINES))
+    assert keys_with_a_helper(LINES) == keys
+    [helper] = idle_helpers
+    assert keys_with_a_helper(LINES) == keys and idle_helpers == [helper]
+    helper._process.kill()
+    helper._process.join()
+    assert keys_with_a_helper(LINES) == keys
+    assert len(idle_helpers) == 1 and helper not in idle_helpers
+
+
+def test_the_blocks_of_an_abandoned_log_do_not_reach_the_next(idle_helpers):
+    abandoned = decoding.batches(iter(fixture_lines("sql-4.3")), 1)
+    next(abandoned)
+    abandoned.close()
+    assert not idle_helpers
+    assert keys_with_a_helper(LINES) == list(map(event_key, LINES))
+
+
+def test_a_waiting_helper_holds_no_log_open(idle_helpers):
+    with fixture_log("plain-4.3").open("rb") as log:
+        keys_with_a_helper(log)
+        assert log.name in [file.path for file in psutil.Process().open_files()]
+    assert psutil.Process(idle_helpers[0]._process.pid).open_files() == []
 
 
 def test_a_batch_has_the_key_of_each_line_whatever_the_line_holds():

@@ -179,11 +179,12 @@ class CoverageTally:
                 changed = self._total.unread > 0 and not unread
             if changed:
                 self._change = f"its first {earlier.events:,} events have changed"
-        self._parts[-1], self._total = _extended(part, hashes), _extended(self._total, hashes)
+        added = len(hashes), sum(hashes)
+        self._parts[-1], self._total = _extended(part, *added), _extended(self._total, *added)
 
 
-def _extended(part: PartCoverage, hashes: Sequence[int]) -> PartCoverage:
-    return replace(part, events=part.events + len(hashes), digest=(part.digest + sum(hashes)) % _DIGEST_MODULUS)
+def _extended(part: PartCoverage, events: int, digest: int) -> PartCoverage:
+    return replace(part, events=part.events + events, digest=(part.digest + digest) % _DIGEST_MODULUS)
 
 
 def _has_changed(so_far: PartCoverage, hashes: Sequence[int], before: PartCoverage) -> bool:
@@ -192,5 +193,6 @@ def _has_changed(so_far: PartCoverage, hashes: Sequence[int], before: PartCovera
     Other events are expected where `before` had damage that is now repaired, and that does not count as a change.
     """
     wanted = before.events - so_far.events
-    reached = 0 < wanted <= len(hashes)
-    return reached and _extended(so_far, hashes[:wanted]).digest != before.digest and so_far.unread >= before.unread
+    if not 0 < wanted <= len(hashes):
+        return False
+    return _extended(so_far, wanted, sum(hashes[:wanted])).digest != before.digest and so_far.unread >= before.unread

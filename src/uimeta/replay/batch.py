@@ -1,17 +1,17 @@
-"""A run of decoded lines, with its task metrics as one matrix."""
+"""A run of decoded lines, with its task events as columns."""
 
 from array import array
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Generic, TypeVar
 
-import msgspec
 import numpy as np
 
 from uimeta.columns import Ints
 from uimeta.events.base import Event
 from uimeta.model.metrics import EXECUTOR_METRICS, TASK_METRICS
-from uimeta.model.tasks import TASK_NUMBERS, RunningTask
+from uimeta.model.tasks import TASK_NUMBERS, TASK_TEXTS, RunningTask
 from uimeta.replay.predecoded import PredecodedEvent
 
 if TYPE_CHECKING:
@@ -19,9 +19,11 @@ if TYPE_CHECKING:
 else:
     Longs = array
 
+T = TypeVar("T")
+
 LONGS = range(-(2**63), 2**63)
 
-# These give the layout of a row of `EventBatch.numbers`.
+# These give the layout of a row of `TaskEnds.numbers`.
 COLUMNS = (*TASK_NUMBERS, *TASK_METRICS)
 METRICS = slice(len(TASK_NUMBERS), len(COLUMNS))
 PEAKS = slice(len(COLUMNS), len(COLUMNS) + len(EXECUTOR_METRICS))
@@ -41,23 +43,64 @@ class Result(IntEnum):
     RESUBMITTED = 3
 
 
-class EndedTask(msgspec.Struct, array_like=True, gc=False):
-    """As much of a task end as the ordered pass needs."""
+@dataclass
+class Coded(Generic[T]):
+    """A column with few distinct values. Each row has the position of its value among them."""
 
-    key: int
-    task_id: int
-    index: int
-    executor_id: str
-    result: Result
-    speculative: bool
-    duration_ms: int
-    finish_ms: int
-    kill_reason: str | None
-    # These locate its SQL metrics' ids in the batch's `sql_ids`, and their first value in its `sql_values`.
-    sql_ids: int
-    sql_values: int
-    # This locates its texts in the batch's `texts`.
-    texts: int
+    codes: Sequence[int] = ()
+    values: Sequence[T] = ()
+
+    def __getitem__(self, row: int) -> T:
+        return self.values[self.codes[row]]
+
+
+@dataclass
+class TaskStarts:
+    task_ids: Sequence[int] = ()
+    indices: Sequence[int] = ()
+    attempts: Sequence[int] = ()
+    partition_ids: Sequence[int] = ()
+    launches_ms: Sequence[int] = ()
+    result_fetches_ms: Sequence[int] = ()
+    # A place is a stage key, whether the task is speculative, its executor, its host and its locality.
+    places: Coded[tuple[int, bool, str, str, str]] = field(default_factory=Coded)
+
+    def running_task(self, row: int) -> RunningTask:
+        key, speculative, executor_id, host, locality = self.places[row]
+        return RunningTask(
+            key,
+            self.task_ids[row],
+            self.indices[row],
+            self.attempts[row],
+            self.partition_ids[row],
+            self.launches_ms[row],
+            self.result_fetches_ms[row],
+            speculative,
+            executor_id,
+            host,
+            locality,
+        )
+
+
+@dataclass
+class TaskEnds:
+    keys: Sequence[int] = ()
+    task_ids: Sequence[int] = ()
+    indices: Sequence[int] = ()
+    durations_ms: Sequence[int] = ()
+    finishes_ms: Sequence[int] = ()
+    # A kind is a stage key, an executor, whether the task is speculative, and its result.
+    kinds: Coded[tuple[int, str, bool, Result]] = field(default_factory=Coded)
+    # These are the values of `TASK_TEXTS`.
+    texts: Coded[tuple[str, ...]] = field(default_factory=Coded)
+    # A task reports the SQL metrics with these accumulator ids. Their values start at its offset in `sql_values`.
+    sql_ids: Coded[tuple[int, ...]] = field(default_factory=Coded)
+    sql_offsets: Sequence[int] = ()
+    sql_values: Longs = field(default_factory=lambda: array("q"))
+    numbers: Ints = field(default_factory=lambda: np.empty((0, WIDTH), np.int64))
+
+    def error(self, row: int) -> str:
+        return self.texts[row][TASK_TEXTS.index("error")]
 
 
 @dataclass
@@ -66,15 +109,8 @@ class EventBatch:
     order: bytearray = field(default_factory=bytearray)
     events: list[Event | PredecodedEvent] = field(default_factory=list)
     event_lines: list[int] = field(default_factory=list)
-    starts: list[RunningTask] = field(default_factory=list)
-    ends: list[EndedTask] = field(default_factory=list)
-    # This has a row for each task end.
-    numbers: Ints = field(default_factory=lambda: np.empty((0, WIDTH), np.int64))
-    # These are the distinct values of `TASK_TEXTS`.
-    texts: list[tuple[str, ...]] = field(default_factory=list)
-    # These are the distinct sets of accumulator ids that tasks reported, and all their values end to end.
-    sql_ids: list[tuple[int, ...]] = field(default_factory=list)
-    sql_values: Longs = field(default_factory=lambda: array("q"))
+    starts: TaskStarts = field(default_factory=TaskStarts)
+    ends: TaskEnds = field(default_factory=TaskEnds)
     # This has the `event_key` of each line.
     keys: list[bytes | None] = field(default_factory=list)
     # This many lines are events, known or not.
@@ -85,12 +121,3 @@ class EventBatch:
     @property
     def lines(self) -> int:
         return len(self.keys)
-
-    # Between processes the tasks travel as msgpack, which is several times quicker than pickling each.
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "starts": msgspec.msgpack.encode(self.starts), "ends": msgspec.msgpack.encode(self.ends)}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self.starts = msgspec.msgpack.decode(state["starts"], type=list[RunningTask])
-        self.ends = msgspec.msgpack.decode(state["ends"], type=list[EndedTask])

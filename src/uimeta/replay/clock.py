@@ -55,6 +55,14 @@ class Clock(msgspec.Struct):
         if self.distant_ms:
             self.distant_ms = []
 
+    def follow_times(self, times_ms: list[int]) -> None:
+        """Do as `follow_time` does for each. Where none is far from the others, only the latest matters."""
+        if times_ms:
+            latest_ms = max(times_ms)
+            are_close = max(latest_ms, self.now_ms) - min(min(times_ms), self.now_ms) <= MAX_DISORDER_MS
+            for time_ms in (latest_ms,) if are_close else times_ms:
+                self.follow_time(time_ms)
+
     def last_event_ms(self, attempt: Attempt, closed_ms: int) -> int:
         """The time of the last credible event. `closed_ms` is when the log's file was closed, or 0 if that is unknown.
 

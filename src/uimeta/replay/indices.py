@@ -11,7 +11,7 @@ Indices = dict[int, int]
 def indices_of(numbers: Iterable[int]) -> Indices:
     indices: Indices = {}
     for number in numbers:
-        add_one(indices, number)
+        indices[number >> 6] = indices.get(number >> 6, 0) | 1 << (number & 63)
     return indices
 
 

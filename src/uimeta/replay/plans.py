@@ -9,7 +9,8 @@ from uimeta.model.sql import Plan, PlanMetric, PlanNode
 from uimeta.replay.json_repair import repaired
 
 # A quote inside a JSON string is escaped, so no name or description can match this.
-_ACCUMULATOR_ID = re.compile(rb'"accumulatorId"\s*:\s*"?([0-9]{1,17})')
+# The pattern starts in the middle of the name, since a search stops at each occurrence of its first character.
+_ACCUMULATOR_ID = re.compile(rb'Id"(?<="accumulatorId")\s*+:\s*+"?+([0-9]{1,17}+)')
 _EXCHANGE_STAGES = ("BroadcastQueryStage", "ShuffleQueryStage")
 # These wrappers get no node, and a codegen cluster ends at them.
 _BOUNDARIES = ("InputAdapter", "TableCacheQueryStage", "ResultQueryStage", *_EXCHANGE_STAGES)

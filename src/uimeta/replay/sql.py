@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from itertools import groupby
-from operator import attrgetter
 
 import msgspec
 
@@ -24,7 +23,6 @@ from uimeta.replay.tracker import Context, Tracker
 
 _MAX_RESTING = 64
 _SUCCEEDED = Result.SUCCEEDED
-_KEY = attrgetter("key")
 
 
 class OpenExecution(msgspec.Struct):
@@ -130,14 +128,16 @@ class SqlTracker(Tracker[SqlState]):
 
     def follow(self, batch: EventBatch, end_rows: range) -> None:
         """Take the metrics of tasks between whose ends the log has only task events."""
-        for key, tasks in groupby(batch.ends[end_rows.start : end_rows.stop], _KEY):
+        ends = batch.ends
+        for key, rows in groupby(end_rows, ends.keys.__getitem__):
             stage_id, attempt_id = divmod(key, ATTEMPTS_PER_STAGE)
             if (stage := self.state.stages.get(stage_id)) and stage.attempt_id == attempt_id:
-                known_ids, all_ids, values = self._known_ids(stage), batch.sql_ids, batch.sql_values
-                for task in tasks:
-                    ids, first = all_ids[task.sql_ids], task.sql_values
-                    succeeded = task.result is _SUCCEEDED
-                    stage.update(task.index, task.task_id, succeeded, ids, values[first : first + len(ids)], known_ids)
+                known_ids, all_ids, kinds = self._known_ids(stage), ends.sql_ids, ends.kinds
+                for row in rows:
+                    ids, first = all_ids.values[all_ids.codes[row]], ends.sql_offsets[row]
+                    values = ends.sql_values[first : first + len(ids)]
+                    succeeded = kinds.values[kinds.codes[row]][-1] is _SUCCEEDED
+                    stage.update(ends.indices[row], ends.task_ids[row], succeeded, ids, values, known_ids)
 
     def on_heartbeat(self, event: ExecutorHeartbeat) -> None:
         for report in event.tasks:

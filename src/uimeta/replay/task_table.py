@@ -8,7 +8,7 @@ from uimeta.columns import Ints, Table
 from uimeta.model.application import MAX_SILENCE_MS, Totals
 from uimeta.model.metrics import Accumulator, Metrics
 from uimeta.model.tasks import TASK_TEXTS, TASKS
-from uimeta.replay.batch import COLUMNS, METRICS, EventBatch
+from uimeta.replay.batch import COLUMNS, METRICS, TaskEnds
 from uimeta.replay.counts import as_long
 from uimeta.replay.tracker import Context
 
@@ -27,10 +27,11 @@ class TaskTableWriter:
         self._positions: list[int] = []
         self._texts: dict[tuple[str, ...], int] = {}
 
-    def add(self, batch: EventBatch, rows: list[int]) -> None:
-        positions = [self._texts.setdefault(texts, len(self._texts)) for texts in batch.texts]
-        self._positions += [positions[batch.ends[row].texts] for row in rows]
-        self._numbers.append(batch.numbers[rows, : len(COLUMNS)])
+    def add(self, ends: TaskEnds, rows: list[int]) -> None:
+        positions = [self._texts.setdefault(texts, len(self._texts)) for texts in ends.texts.values]
+        codes = ends.texts.codes
+        self._positions += [positions[codes[row]] for row in rows]
+        self._numbers.append(ends.numbers[rows, : len(COLUMNS)])
         if len(self._numbers) >= _BATCHES_PER_TABLE:
             self.flush()
 

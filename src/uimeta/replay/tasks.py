@@ -11,7 +11,7 @@ from uimeta.model.jobs import Job, TaskCounts
 from uimeta.model.metrics import NO_METRICS
 from uimeta.model.stages import STAGE_EXECUTORS, STAGES, Stage, StageExecutor, StageStatus
 from uimeta.model.tasks import RUNNING_TASKS, RunningTask
-from uimeta.replay.batch import TASK_START, EndedTask, EventBatch, Result
+from uimeta.replay.batch import TASK_START, EventBatch, Result
 from uimeta.replay.counts import as_long, count_ends, count_starts
 from uimeta.replay.heartbeats import task_metrics
 from uimeta.replay.indices import add_all, indices_of
@@ -23,10 +23,10 @@ from uimeta.replay.tracker import Context, Tracker
 _ENDED = (StageStatus.COMPLETE, StageStatus.FAILED)
 _ACTIVE = StageStatus.ACTIVE
 
-# Launch times are gathered by stage key, executor, speculation and locality.
-_Starts = defaultdict[tuple[int, str, bool, str], list[int]]
-# Rows are gathered by stage key, executor, speculation, result, and whether the start was seen.
-_Ends = defaultdict[tuple[int, str, bool, Result, bool], list[int]]
+# Launch times are gathered by the code of their place.
+_Starts = defaultdict[int, list[int]]
+# Rows are gathered by the code of their kind, and whether the start was seen.
+_Ends = dict[tuple[int, bool], list[int]]
 
 
 class TasksState(msgspec.Struct):
@@ -51,36 +51,47 @@ class TaskTracker(Tracker[TasksState]):
         self._table = TaskTableWriter(context)
 
     def begin(self, batch: EventBatch) -> None:
-        self._batch, self.pending_metrics.numbers = batch, batch.numbers
+        self._batch, self.pending_metrics.numbers = batch, batch.ends.numbers
 
     def follow(self, steps: bytearray, first_start: int, end_rows: range) -> None:
         """Follow task events between which the log has no other. `steps` is their part of the batch's `order`."""
         all_starts, all_ends, running = self._batch.starts, self._batch.ends, self.state.running
-        follow_time, open_stages = self.shared.follow_time, self._open_stages
-        next_start, row = first_start, end_rows.start
+        start_ids, launches_ms, places = all_starts.task_ids, all_starts.launches_ms, all_starts.places.codes
+        end_ids, finishes_ms, kinds = all_ends.task_ids, all_ends.finishes_ms, all_ends.kinds.codes
+        start, row = first_start, end_rows.start
+        # Most tasks end within these steps. Until then, the row of its start stands for a task.
+        just_started: dict[int, int] = {}
+        times_ms: list[int] = []
         # While a stage is active, the order of its task events changes nothing, so like ones are counted together.
         starts: _Starts = defaultdict(list)
-        ends: _Ends = defaultdict(list)
+        ends: _Ends = {}
         for step in steps:
             if step == TASK_START:
-                start = all_starts[next_start]
-                next_start += 1
-                follow_time(start.launch_ms)
-                running[start.task_id] = start
-                starts[start.key, start.executor_id, start.speculative, start.locality].append(start.launch_ms)
+                just_started[start_ids[start]] = start
+                times_ms.append(launch_ms := launches_ms[start])
+                starts[places[start]].append(launch_ms)
+                start += 1
                 continue
-            task = all_ends[row]
-            if started := running.pop(task.task_id, None) is not None:
-                follow_time(task.finish_ms)
+            task_id = end_ids[row]
+            if started := (running.pop(task_id, None) is not None) | (just_started.pop(task_id, None) is not None):
+                times_ms.append(finishes_ms[row])
                 self._rows.append(row)
             else:
                 # A resubmitted task ends a second time, with the time of its first end.
-                self.shared.advance_time(task.finish_ms)
-            ends[task.key, task.executor_id, task.speculative, task.result, started].append(row)
+                self.shared.follow_times(times_ms)
+                self.shared.advance_time(finishes_ms[row])
+                times_ms.clear()
+            if (rows := ends.get(group := (kinds[row], started))) is not None:
+                rows.append(row)
+            else:
+                ends[group] = [row]
+                # This end could close its stage.
+                if (stage := self._open_stages.get(all_ends.keys[row])) and stage.row.status is not _ACTIVE:
+                    self._count(starts, ends)
             row += 1
-            # This end could close its stage.
-            if (stage := open_stages.get(task.key)) is not None and stage.row.status is not _ACTIVE:
-                self._count(starts, ends)
+        self.shared.follow_times(times_ms)
+        for task_id, start in just_started.items():
+            running[task_id] = all_starts.running_task(start)
         self._count(starts, ends)
 
     def on_heartbeat(self, event: ExecutorHeartbeat) -> None:
@@ -90,10 +101,12 @@ class TaskTracker(Tracker[TasksState]):
 
     def _count(self, starts: _Starts, ends: _Ends) -> None:
         """Count the tasks that have gathered, and forget them."""
-        for start, launches_ms in starts.items():
-            self._count_starts(*start, launches_ms)
-        for end, rows in ends.items():
-            self._count_ends(*end, rows)
+        places, kinds = self._batch.starts.places.values, self._batch.ends.kinds.values
+        for code, launches_ms in starts.items():
+            key, speculative, executor_id, _, locality = places[code]
+            self._count_starts(key, executor_id, speculative, locality, launches_ms)
+        for (code, started), rows in ends.items():
+            self._count_ends(*kinds[code], started, rows)
         starts.clear()
         ends.clear()
 
@@ -119,23 +132,22 @@ class TaskTracker(Tracker[TasksState]):
     def _count_ends(
         self, key: int, executor_id: str, speculative: bool, result: Result, started: bool, rows: list[int]
     ) -> None:
-        tasks = [self._batch.ends[row] for row in rows]
         resubmitted = result is Result.RESUBMITTED
-        task_ms = 0 if resubmitted else sum([task.duration_ms for task in tasks])
+        task_ms = 0 if resubmitted else sum(map(self._batch.ends.durations_ms.__getitem__, rows))
         self.shared.partial |= not (started or resubmitted)
-        self.shared.totals.failed_tasks += len(tasks) if started and result is Result.FAILED else 0
+        self.shared.totals.failed_tasks += len(rows) if started and result is Result.FAILED else 0
         if executor := self._executors.get(executor_id):
             self._add_tasks(executor, result, rows, task_ms, with_metrics=not resubmitted)
         if (stage := self._open_stages.get(key)) is None:
             return
         self._add_tasks(stage.executor(executor_id), result, rows, task_ms, with_metrics=started)
-        active = stage.active_by_executor.get(executor_id, 0) - (0 if resubmitted else len(tasks))
+        active = stage.active_by_executor.get(executor_id, 0) - (0 if resubmitted else len(rows))
         stage.active_by_executor[executor_id] = active
         if active == 0:
             self.stages.show_executor(stage, executor_id)
         if speculative:
-            count_ends(stage.speculative, result, len(tasks))
-        self._count_results(stage, result, tasks)
+            count_ends(stage.speculative, result, len(rows))
+        self._count_results(stage, result, rows)
 
     def _add_tasks(
         self, owner: Executor | StageExecutor, result: Result, rows: list[int], task_ms: int, with_metrics: bool
@@ -147,16 +159,16 @@ class TaskTracker(Tracker[TasksState]):
         else:
             self.pending_metrics.count_peaks_only(owner, rows)
 
-    def _count_results(self, stage: OpenStage, result: Result, tasks: list[EndedTask]) -> None:
-        jobs = [self._jobs[serial] for serial in stage.jobs]
-        rows: list[Stage | Job] = [stage.row, *[job.row for job in jobs]]
-        for row in rows:
-            count_ends(row.tasks, result, len(tasks))
-            for task in tasks if result is Result.KILLED else ():
-                reason = self.context.redactor.text(task.kill_reason or "")
-                row.kill_reasons[reason] = row.kill_reasons.get(reason, 0) + 1
+    def _count_results(self, stage: OpenStage, result: Result, rows: list[int]) -> None:
+        ends, jobs = self._batch.ends, [self._jobs[serial] for serial in stage.jobs]
+        owners: list[Stage | Job] = [stage.row, *[job.row for job in jobs]]
+        for owner in owners:
+            count_ends(owner.tasks, result, len(rows))
+            for row in rows if result is Result.KILLED else ():
+                reason = self.context.redactor.text(ends.error(row))
+                owner.kill_reasons[reason] = owner.kill_reasons.get(reason, 0) + 1
         if result is Result.SUCCEEDED:
-            indices = indices_of([task.index for task in tasks])
+            indices = indices_of(map(ends.indices.__getitem__, rows))
             add_all(stage.succeeded, indices)
             for job in jobs:
                 add_all(job.succeeded.setdefault(stage.row.id, {}), indices)
@@ -173,7 +185,7 @@ class TaskTracker(Tracker[TasksState]):
         self.stages.jobs.forget_all_but(serial for stage in self._open_stages.values() for serial in stage.jobs)
         if rows := self._rows:
             self._rows = []
-            self._table.add(batch, rows)
+            self._table.add(batch.ends, rows)
 
     def publish(self) -> None:
         self._table.flush()
