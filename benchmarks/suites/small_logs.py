@@ -31,7 +31,9 @@ LATENCY_S = 0.02
 _SMALL_LOG = CORPUS / "apache-spark/spark-events/local-1642039451826"
 _FIXTURES = ("plain-4.3", "zstd-3.5", "storage-4.3", "plain-3.5", "failures-4.3", "zstd-4.3", "sql-4.3")
 # The first is timed. The others show whether memory levels off.
-_VIEWS = ("jobs", "environment", "stages?details=true", "sql", "allexecutors", "environment?again", "stages", "jobs/0")
+_VIEWS = ("jobs", "environment", "stages?details=true", "sql", "allexecutors", "environment", "stages", "jobs/0")
+# The first pass over the views fills the caches. Memory has levelled off if no later peak is this far above the second's.
+_PASSES, _MAX_GROWTH = 4, 0.02
 
 
 class Size(NamedTuple):
@@ -102,7 +104,7 @@ def opening(size):
         _convert(logs, snapshots)
         workers = ["--workers", str(os.cpu_count())]
         with uimeta_server(logs, snapshots=snapshots, options=workers) as server:
-            local = _load(warm_up, timed, server, _VIEWS)
+            local = _load(warm_up, timed, server, _VIEWS * _PASSES)
         with (
             _in_minio(snapshots) as (url, options),
             uimeta_server(logs, snapshots=url, options=workers + options) as server,
@@ -112,8 +114,16 @@ def opening(size):
         rows = [comparison(name, shs.times[name], ours.times[name], seconds, 20) for name in ours.times]
         rows.append([*comparison("Peak memory", shs.peak_bytes[0], ours.peak_bytes[0], megabytes, 1)[:4], "", ""])
         yield Table(f"{CLIENTS} clients open {size.logs:,} applications, with snapshots on {place}", COMPARISON, rows)
-    rows = [[f"/{view}", megabytes(peak)] for view, peak in zip(_VIEWS, local.peak_bytes, strict=True)]
-    yield Table("uimeta's peak memory as the clients go on to other views of them all", ("View", "All processes"), rows)
+    yield _levelling(local.peak_bytes, size.logs)
+
+
+def _levelling(peak_bytes, applications):
+    peaks = [max(peak_bytes[start : start + len(_VIEWS)]) for start in range(0, len(peak_bytes), len(_VIEWS))]
+    rows = [[f"Pass {number}", megabytes(peak), "", ""] for number, peak in enumerate(peaks, 1)]
+    growth = max(peaks[2:]) / peaks[1] - 1
+    rows.append(["Growth after the second", f"{growth:+.1%}", f"{_MAX_GROWTH:.0%}", verdict(growth < _MAX_GROWTH)])
+    title = f"uimeta's peak memory in passes of {len(_VIEWS) * applications:,} requests, no two of which are the same"
+    return Table(title, ("Measure", "All processes", "Target", "Met"), rows)
 
 
 class _Load(NamedTuple):
@@ -124,9 +134,11 @@ class _Load(NamedTuple):
 def _load(warm_up_ids, ids, server, views):
     _open_each(server, warm_up_ids, views[0])
     times, peaks = [], []
-    for view in views:
+    for number, view in enumerate(views):
+        # The parameter keeps the cache of replies from answering.
+        unique = f"{view}{'&' if '?' in view else '?'}round={number}" if number else view
         with PeakMemory(server.process.pid, every_s=0.2) as peak:
-            times.append(_open_each(server, ids, view))
+            times.append(_open_each(server, ids, unique))
         peaks.append(peak.total_bytes)
     cuts = statistics.quantiles(times[0], n=100)
     return _Load({"Mean": statistics.mean(times[0]), **{f"p{rank}": cuts[rank - 1] for rank in (90, 95, 99)}}, peaks)

@@ -13,6 +13,7 @@ import uvicorn
 from uimeta.errors import UimetaError
 from uimeta.extras import hide_pandas
 from uimeta.server.app import create_app
+from uimeta.server.heap import release_free_pages, use_one_heap
 from uimeta.server.operations import Readiness
 from uimeta.server.options import ServerOptions
 from uimeta.server.protocol import HttpProtocol
@@ -20,12 +21,21 @@ from uimeta.server.protocol import HttpProtocol
 _FINISHING_SECONDS = 20
 # Load balancers close an idle connection sooner, so none sends a request into one that we are closing.
 _KEEP_ALIVE_SECONDS = 75
+# uvicorn ticks ten times a second.
+_TICKS_PER_RELEASE = 20
 
 
 class _Server(uvicorn.Server):
     def __init__(self, config: uvicorn.Config, readiness: Readiness) -> None:
         super().__init__(config)
         self._readiness = readiness
+        self._requests_at_release = 0
+
+    async def on_tick(self, counter: int) -> bool:
+        if counter % _TICKS_PER_RELEASE == 0 and self.server_state.total_requests != self._requests_at_release:
+            self._requests_at_release = self.server_state.total_requests
+            release_free_pages()
+        return await super().on_tick(counter)
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         """Starts the shutdown. Unlike uvicorn's own handler, this leaves the exit status at 0."""
@@ -34,6 +44,7 @@ class _Server(uvicorn.Server):
 
 
 def serve(options: ServerOptions, listener: socket.socket, worker: int | None = None) -> None:
+    use_one_heap()
     # Arrow's own allocator holds on to some 50 MB more once a large catalog has been loaded.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     hide_pandas()
