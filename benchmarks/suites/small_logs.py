@@ -32,7 +32,7 @@ _SMALL_LOG = CORPUS / "apache-spark/spark-events/local-1642039451826"
 _FIXTURES = ("plain-4.3", "zstd-3.5", "storage-4.3", "plain-3.5", "failures-4.3", "zstd-4.3", "sql-4.3")
 # The first is timed. The others show whether memory levels off.
 _VIEWS = ("jobs", "environment", "stages?details=true", "sql", "allexecutors", "environment", "stages", "jobs/0")
-# The first pass over the views fills the caches. Memory has levelled off if no later peak is this far above the second's.
+# The first pass over the views fills the caches. Memory levels off if no later peak is this far above the second's.
 _PASSES, _MAX_GROWTH = 4, 0.02
 
 

@@ -11,8 +11,12 @@ from tests.insight.compare.timed import store, timed_log
 from uimeta.cache.history import PROPERTY, History
 from uimeta.cache.recall import latest_histories
 from uimeta.eventlog import open_log
+from uimeta.fleet import parts
+from uimeta.fleet.files import FleetFiles
+from uimeta.fleet.rows import rows_of
 from uimeta.repository import Repository
 from uimeta.settings import Settings
+from uimeta.storage import open_store
 from uimeta.text import DAY_MS
 
 API = "/api/uimeta/v1/fleet"
@@ -104,6 +108,34 @@ def test_a_table_is_found_with_its_writer_and_its_readers(sql_run):
         ("write", app_id, 1),
     ]
     assert sorted(page.column("use", "Direction")) == ["Read", "Write"]
+
+
+def test_a_table_is_also_used_through_its_path(tmp_path):
+    store(tmp_path, fixture_log("sql-4.3"))
+    uses = {"shop.orders": "s3://a/o", "s3://a/o": "s3://a/o", "old.sales": "s3://a/o", "shop.orders_eu": "s3://a/e"}
+    uses |= {"cut.first": "s3://long...", "cut.second": "s3://long...", "no.path": None}
+    rows, files = (
+        rows_of(uimeta.open(fixture_app_id("sql-4.3"), snapshots=tmp_path).app),
+        FleetFiles(open_store(tmp_path), None),
+    )
+    rows.columns |= {
+        name: values[:1] * len(uses) for name, values in rows.columns.items() if name.startswith("datasets:")
+    }
+    rows.columns |= {"datasets:name": list(uses), "datasets:path": list(uses.values())}
+    files.delete(files.listed())
+    parts.write(files, parts.to_table([rows]), None)
+
+    def found(name):
+        return {use["name"] for use in client.get(f"{API}/datasets", params={"name": name}).json()}
+
+    with serving(tmp_path) as client:
+        assert found("shop.orders") == found("s3://a/o") == {"shop.orders", "s3://a/o", "old.sales"}
+        assert found("s3://a/e") == {"shop.orders_eu"}
+        assert found("orders") == found("shop.orders") | {"shop.orders_eu"}
+        assert (found("cut.first"), found("no.path"), found("absent")) == ({"cut.first"}, {"no.path"}, set())
+        # These settings now come from Parquet, and not from the journal.
+        assert [use["key"] for use in client.get(f"{API}/settings?key=spark.master").json()] == ["spark.master"]
+        assert client.get(f"{API}/settings?key=absent").json() == []
 
 
 def test_a_setting_is_found_also_where_the_program_set_it(sql_run):

@@ -35,10 +35,11 @@ class CompressedBlocks:
             raise UimetaError(f"the catalog needs a temporary file: {error}; make room, or set TMPDIR") from error
 
     def take(self, rows: Ints, names: list[str]) -> pa.Table:
-        """Returns some columns of some rows, which must be in ascending order."""
+        """Returns some columns of some rows, which must be distinct and in ascending order."""
         blocks, starts = np.unique(rows // _BLOCK_ROWS, return_index=True)
         pieces = zip(blocks.tolist(), np.split(rows % _BLOCK_ROWS, starts[1:]), strict=True)
-        return pa.Table.from_batches([self._block(index).select(names).take(own) for index, own in pieces])
+        batches = ((self._block(index).select(names), own) for index, own in pieces)
+        return pa.Table.from_batches([batch if len(own) == len(batch) else batch.take(own) for batch, own in batches])
 
     def _block(self, index: int) -> pa.RecordBatch:
         with self._lock:

@@ -7,12 +7,15 @@ writes before it deletes, so any number of processes may make one at the same ti
 import io
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
+from typing import Any, cast
 
 import msgspec
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import zstandard
 
@@ -38,6 +41,9 @@ DAMAGED = (OSError, pa.ArrowException, zstandard.ZstdError, msgspec.DecodeError)
 MAX_FILE_ROWS = 200_000
 _FILES_PER_MERGE = 4
 _TAIL_BYTES = 128 << 10
+
+# It takes distinct texts and the names of the redaction rules that they were stored under, and returns which pass.
+TextTest = Callable[[Any, Any], Any]
 
 
 def keys_of(attempt_hashes: Ints, sequences: Ints) -> Ints:
@@ -81,24 +87,52 @@ class _Ranges(io.RawIOBase):
 
 
 class FleetPart:
-    """An open file of the fleet, from the journal or from the Parquet parts."""
+    """Some attempts' rows: an open Parquet file, or a table that was made from the journal or from snapshots."""
 
-    def __init__(self, files: FleetFiles, file: FleetFile) -> None:
-        self._source: pq.ParquetFile | pa.Table
-        if file.in_journal:
-            self._source = to_table([decode(files.store.read(file.path))])
-        else:
-            ranges = _Ranges(files.store, file)
-            self._source = pq.ParquetFile(ranges, pre_buffer=False, page_checksum_verification=True)  # type: ignore[arg-type]
+    def __init__(self, source: _Ranges | pa.Table) -> None:
+        self._open = partial(pq.ParquetFile, cast(Any, source), pre_buffer=False, page_checksum_verification=True)
+        self._source = source if isinstance(source, pa.Table) else self._open()
         # A file of an older version lacks some columns.
         self.names = (self._source.schema if isinstance(self._source, pa.Table) else self._source.schema_arrow).names
         self.keys: Ints = self.read(["key"])["key"].to_numpy()
 
-    def read(self, names: Sequence[str] | None = None) -> pa.Table:
-        names = self.names if names is None else names
+    @classmethod
+    def open(cls, files: FleetFiles, file: FleetFile) -> "FleetPart":
+        return cls(to_table([decode(files.store.read(file.path))]) if file.in_journal else _Ranges(files.store, file))
+
+    def read(self, names: Sequence[str] | None = None, test: TextTest | None = None) -> pa.Table:
+        """Returns the named columns.
+
+        With `test`, they are `redaction` and lists of one table. Only the elements whose first text passes are kept.
+        """
+        names = list(self.names if names is None else names)
+        if test:
+            return self._passing(names[1], names[2:], test)
         if isinstance(self._source, pa.Table):
-            return self._source.select(list(names))
-        return self._source.read(list(names), use_threads=False).cast(pa.schema(map(SCHEMA.field, names)))
+            return self._source.select(names)
+        columns = self._source.read(names, use_threads=False).columns
+        return pa.table(columns, schema=pa.schema(map(SCHEMA.field, names)))
+
+    def _passing(self, first: str, others: list[str], test: TextTest) -> pa.Table:
+        rules = self.read(["redaction"])["redaction"]
+        lists: Any = self._coded(first).combine_chunks()
+        texts = lists.flatten().dictionary_encode()
+        passing = pc.indices_nonzero(test(texts.dictionary, rules).take(texts.indices)).to_numpy().astype(np.int64)
+        # Often nothing passes, and then the other columns need not be read.
+        rest = self.read(others) if len(passing) else pa.schema(map(SCHEMA.field, others)).empty_table()
+        values = {first: texts.take(passing).dictionary_decode()}
+        values |= {name: pc.list_flatten(rest[name].combine_chunks()).take(passing) for name in others}
+        offsets = pa.array(passing.searchsorted(lists.offsets.to_numpy() - lists.offsets[0].as_py()), pa.int32())
+        return pa.table(
+            {"redaction": rules} | {name: pa.ListArray.from_arrays(offsets, values[name]) for name in values}
+        )
+
+    def _coded(self, name: str) -> Any:
+        """Returns a column of lists of texts. Those of a file stay the codes that it stores, which is far quicker."""
+        if isinstance(self._source, pa.Table):
+            return self._source[name]
+        coded = self._open(metadata=self._source.metadata, read_dictionary=[f"{name}.list.element"])
+        return coded.read([name], use_threads=False)[name]
 
 
 def first_of_each(keys: Ints) -> Mask:
@@ -137,7 +171,7 @@ def _rewrite(files: FleetFiles, batch: list[FleetFile]) -> None:
         # A file that another process took, or that we may not read, is left to others.
         with suppress(NotFound, StoreError):
             with suppress(*DAMAGED):
-                tables.append(FleetPart(files, file).read(SCHEMA.names))
+                tables.append(FleetPart.open(files, file).read(SCHEMA.names))
             done.append(file)
     if tables:
         write(files, pa.concat_tables(tables), narrowest(file.access for file in done))

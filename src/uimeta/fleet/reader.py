@@ -102,15 +102,14 @@ class Fleet:
     ) -> Iterator[tuple[Ints, Ints, dict[str, Any]]]:
         """Yields pieces of a stored table: positions in `attempts`, how many rows each has, and the rows' columns.
 
-        With `test`, only the rows whose first column passes it are redacted and given.
+        With `test`, only the rows whose first column, a text, passes it are redacted and given.
         """
         # The first column tells how many rows there are, and redaction and reported causes need it too.
         first = f"{table.name}:{next(iter(table.columns))}"
         stored = list(dict.fromkeys([first, *(f"{table.name}:{name}" for name in names)]))
         lacking = np.ones(len(attempts), np.bool_)
-        for rows, piece in self.stored_lists(attempts, stored):
+        for rows, piece in self.stored_lists(attempts, stored, test=test and partial(self._passes_as_shown, test)):
             lacking[rows] = False
-            piece = self._passing(table, piece, test) if test else piece
             columns = {name: self.flattened(table, name, piece) for name in names}
             yield rows, pc.list_value_length(piece[first]).to_numpy(), columns
             if table is ERRORS:
@@ -126,13 +125,15 @@ class Fleet:
                     self.left_out.pop(ids, None)
                 yield left[rows], counts, columns | {"query_id": pa.nulls(int(counts.sum()), pa.int64())}
 
-    def stored_lists(self, attempts: pa.Table, names: list[str], make: bool = True) -> Iterator[tuple[Ints, pa.Table]]:
+    def stored_lists(
+        self, attempts: pa.Table, names: list[str], make: bool = True, test: parts.TextTest | None = None
+    ) -> Iterator[tuple[Ints, pa.Table]]:
         """Yields the positions of `attempts`, each once, with the named list columns of those attempts.
 
         Unless `make` is set, attempts whose rows are in no file are left out.
         """
         names, lacking = ["redaction", *names], np.ones(len(attempts), np.bool_)
-        for rows, piece in self._stored.lists(_keys(attempts), names):
+        for rows, piece in self._stored.lists(_keys(attempts), names, test):
             lacking[rows] = False
             yield rows, piece
         missing = np.flatnonzero(lacking & make)
@@ -142,7 +143,8 @@ class Fleet:
                 return
             if made := list(self._ask(attempts, missing[start : start + _BATCH_ATTEMPTS], rows_of)):
                 rows = np.array([row for row, _, _ in made])
-                yield rows, self._store_rows(attempts.take(rows), [found[1:] for found in made]).select(names)
+                table = self._store_rows(attempts.take(rows), [found[1:] for found in made])
+                yield rows, parts.FleetPart(table).read(names, test)
 
     def no_lists(self, names: list[str]) -> pa.Table:
         """A piece as `stored_lists` yields them, without any row."""
@@ -220,16 +222,8 @@ class Fleet:
             pass
         parts.merge(self._files)
 
-    def _passing(self, table: FleetTable, piece: pa.Table, test: ColumnTest) -> pa.Table:
-        """Returns the piece with only those elements in its lists whose first column passes the test."""
-        first = next(iter(table.columns))
-        passing = pc.indices_nonzero(test(self.flattened(table, first, piece))).to_numpy().astype(np.int64)
-        ends = np.append(0, pc.list_value_length(piece[f"{table.name}:{first}"]).to_numpy().cumsum())
-        offsets = pa.array(passing.searchsorted(ends), pa.int32())
-        names = piece.drop_columns("redaction").column_names
-        values = pa.table({name: pc.list_flatten(piece[name]) for name in names}).take(passing)
-        lists = {name: pa.ListArray.from_arrays(offsets, values[name].combine_chunks()) for name in names}
-        return pa.table({"redaction": piece["redaction"], **lists})
+    def _passes_as_shown(self, test: ColumnTest, texts: Any, written_with: Any) -> Any:
+        return test(redacted_again(texts, written_with, self.settings))
 
     def _is_running(self, attempts: pa.Table) -> Mask:
         running = pc.equal(attempt_column(attempts, "outcome", self.settings), pa.scalar(Outcome.RUNNING.value))

@@ -33,20 +33,20 @@ class StoredRows:
             self._file_keys.pop(path, None)
         return self._listing
 
-    def lists(self, keys: Ints, names: list[str]) -> Iterator[tuple[Ints, pa.Table]]:
+    def lists(self, keys: Ints, names: list[str], test: parts.TextTest | None) -> Iterator[tuple[Ints, pa.Table]]:
         """Yield the positions of the keys that some file has, each once, with the named list columns of their rows."""
         order, lacking = np.argsort(keys), np.ones(len(keys), np.bool_)
         ordered = keys[order]
 
         def read(file: FleetFile) -> tuple[Ints, pa.Table] | Exception | None:
             try:
-                part = parts.FleetPart(self._files, file)
+                part = parts.FleetPart.open(self._files, file)
                 self._file_keys[file.path] = part.keys.copy()
                 rows = order[np.minimum(ordered.searchsorted(part.keys), len(keys) - 1)]
                 wanted = keys[rows] == part.keys
                 if not (wanted.any() and set(names).issubset(part.names)):
                     return None
-                return _only(wanted, rows, part.read(names))
+                return _only(wanted, rows, part.read(names, test))
             except (NotFound, StoreError, *parts.DAMAGED) as error:
                 return error
 
@@ -77,7 +77,7 @@ class StoredRows:
         for file in files:
             with suppress(NotFound, StoreError):
                 with suppress(*parts.DAMAGED):
-                    part = parts.FleetPart(self._files, file)
+                    part = parts.FleetPart.open(self._files, file)
                     is_among = ordered.searchsorted(part.keys, "right") > ordered.searchsorted(part.keys)
                     if (stays := is_among != invert).all():
                         continue
@@ -87,8 +87,9 @@ class StoredRows:
     def _holding(self, keys: Ints, files: list[FleetFile]) -> list[FleetFile]:
         """Return the files that hold one of the keys, or that have not been opened yet."""
         known = [self._file_keys.get(file.path, keys[:1]) for file in files]
-        owners = np.arange(len(files)).repeat(list(map(len, known)))
-        return [files[at] for at in np.unique(owners[among(np.concatenate([keys[:0], *known]), keys)]).tolist()]
+        hits = np.flatnonzero(among(np.concatenate([keys[:0], *known]), keys))
+        ends = np.cumsum(list(map(len, known)))
+        return [files[at] for at in np.unique(ends.searchsorted(hits, "right")).tolist()]
 
 
 def _only(wanted: Mask, rows: Ints, piece: pa.Table) -> tuple[Ints, pa.Table]:

@@ -15,7 +15,7 @@ from uimeta.fleet.runs import FleetRuns, best_of_each
 from uimeta.fleet.tables import DATASETS, SETTINGS, FleetTable
 
 _AMOUNTS = ("rows", "bytes", "files", "partitions")
-_ROWS_AT_ONCE = 500_000
+_ROWS_AT_ONCE = 200_000
 _QUERY_IDS = 2**36
 
 
@@ -43,16 +43,16 @@ def dataset_users(runs: FleetRuns, text: str) -> pa.Table:
 
     If no table or path has exactly this name, those that contain it are meant. A table is also used through its path.
     """
-    rows = pa.concat_tables(_pieces(runs, DATASETS, ("name", "direction", "path", "query_id", *_AMOUNTS)))
-    wanted = dataset_name(text)
-    matches = _named(rows["name"], wanted)
-    paths = pc.unique(rows["path"].filter(matches).drop_null())
+    names, wanted = ("name", "direction", "path", "query_id", *_AMOUNTS), dataset_name(text)
+    pieces = list(_joined(_pieces(runs, DATASETS, names), _ROWS_AT_ONCE))
+    rows = pa.concat_tables(pieces)
+    distinct = pc.unique(rows["name"])
+    meant = distinct.filter(_named(distinct, wanted))
+    paths: Any = pc.unique(rows["path"].filter(pc.is_in(rows["name"], meant))).drop_null()
     # Two paths that the log has cut short need not be the same.
-    paths = paths.filter(pc.invert(pc.ends_with(paths, "...")))
-    by_path = pc.or_(
-        pc.is_in(rows["path"], paths), pc.equal(pc.coalesce(rows["path"], pa.scalar("")), pa.scalar(wanted))
-    )
-    return _by_job(runs, [rows.filter(pc.or_(matches, by_path))], ("name", "direction"), _AMOUNTS)
+    paths = pa.concat_arrays([paths.filter(pc.invert(pc.ends_with(paths, "..."))), pa.array([wanted])])
+    used = (piece.filter(pc.or_(pc.is_in(piece["name"], meant), pc.is_in(piece["path"], paths))) for piece in pieces)
+    return _by_job(runs, used, ("name", "direction"), _AMOUNTS)
 
 
 def setting_users(runs: FleetRuns, text: str) -> pa.Table:
