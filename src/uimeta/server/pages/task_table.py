@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 
+from uimeta.columns import Ints
 from uimeta.model.error_signature import error_signature
 from uimeta.model.failures import root_cause
 from uimeta.model.stages import Stage
@@ -16,7 +17,7 @@ from uimeta.server.pages.executors import logs_column
 from uimeta.server.ui.formats import DURATION, ID, NANOSECONDS, NUMBER, SIZE, TEXT, TIME, Kind
 from uimeta.server.ui.html import error_cell, expandable, link
 from uimeta.server.ui.page import AttemptPage
-from uimeta.server.ui.tables import Column, Filter, PageTable, RowSource, Selection
+from uimeta.server.ui.tables import Column, ColumnValues, Filter, PageTable, RowSource, Selection
 from uimeta.server.ui.tables.columns import may_be_in_a_number
 from uimeta.server.ui.tables.selection import CONTAINS, natural_order
 from uimeta.text import MISSING, number, shorten, size
@@ -77,19 +78,39 @@ class _TaskRows(RowSource[Task]):
         if selection.is_default and min(stop or summary.count, summary.count) <= summary.first.length:
             return summary.count, _rows(summary.first.tasks().take(slice(start, stop)), fields)
         tasks = self._load()
-        wanted = np.ones(len(tasks), np.bool_)
-        for condition in selection.filters:
-            wanted &= _meets(tasks, condition)
-        for word in selection.words:
-            conditions = [Filter.of(column, CONTAINS, word, selection.zone) for column in selection.shown]
-            wanted &= np.any([_meets(tasks, condition) for condition in conditions], axis=0)
-        rows = np.flatnonzero(wanted)
-        if column := selection.sort:
-            keys = (tasks.ranks(column.field, natural_order) if column.kind is TEXT else tasks[column.field])[rows]
-            rows = rows[np.argsort(-keys if selection.descending else keys, kind="stable")]
-        shown = rows[start:stop]
-        pieces = (tasks.take(shown[at : at + _ROWS_PER_PIECE]) for at in range(0, len(shown), _ROWS_PER_PIECE))
-        return len(rows), (row for piece in pieces for row in _rows(piece, fields))
+        rows = _matching(tasks, selection)
+        return len(rows), (row for piece in _pieces(tasks, rows[start:stop]) for row in _rows(piece, fields))
+
+    def exported(self, selection: Selection[Task]) -> Iterator[ColumnValues]:
+        tasks = self._load()
+        pieces = _pieces(tasks, _matching(tasks, selection))
+        return ([_values(piece, column) for column in selection.columns] for piece in pieces)
+
+
+def _matching(tasks: Tasks, selection: Selection[Task]) -> Ints:
+    """Return the rows that are selected, in their order."""
+    wanted = np.ones(len(tasks), np.bool_)
+    for condition in selection.filters:
+        wanted &= _meets(tasks, condition)
+    for word in selection.words:
+        conditions = [Filter.of(column, CONTAINS, word, selection.zone) for column in selection.shown]
+        wanted &= np.any([_meets(tasks, condition) for condition in conditions], axis=0)
+    rows = np.flatnonzero(wanted)
+    if column := selection.sort:
+        keys = (tasks.ranks(column.field, natural_order) if column.kind is TEXT else tasks[column.field])[rows]
+        rows = rows[np.argsort(-keys if selection.descending else keys, kind="stable")]
+    return rows
+
+
+def _pieces(tasks: Tasks, rows: Ints) -> Iterator[Tasks]:
+    return (tasks.take(rows[at : at + _ROWS_PER_PIECE]) for at in range(0, len(rows), _ROWS_PER_PIECE))
+
+
+def _values(tasks: Tasks, column: Column[Task]) -> list[Any] | Ints:
+    if column.kind is not TEXT:
+        return tasks[column.field]
+    texts = tasks.texts(column.field)
+    return list(map({text: column.value({column.field: text}) for text in set(texts)}.__getitem__, texts))
 
 
 def _meets(tasks: Tasks, condition: Filter[Task]) -> Mask:

@@ -1,6 +1,6 @@
 """Rows that are held as an Arrow table. Import this only when it is needed, since it loads pyarrow."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from uimeta.catalog.schema import Mask
 from uimeta.columns import Ints
+from uimeta.server.ui.tables.export import ColumnValues
 from uimeta.server.ui.tables.selection import Filter, Selection
 from uimeta.server.ui.tables.sources import RowSource
 
@@ -32,6 +33,14 @@ class ArrowRows(RowSource[Row]):
         self._table = table
 
     def select(self, selection: Selection[Row], start: int, stop: int | None) -> tuple[int, Iterable[Row]]:
+        rows = self._matching(selection)
+        return len(rows), (row for piece in _pieces(self._table, rows[start:stop]) for row in piece.to_pylist())
+
+    def exported(self, selection: Selection[Row]) -> Iterator[ColumnValues]:
+        table = self._table.select([column.field for column in selection.columns])
+        return ([values.to_pylist() for values in piece.columns] for piece in _pieces(table, self._matching(selection)))
+
+    def _matching(self, selection: Selection[Row]) -> Ints:
         table, matches = self._table, self._shown.copy()
         texts = [*(column.field for column in selection.shown if column.kind.parse is None), *self._also_searched]
         for condition in selection.filters:
@@ -45,9 +54,7 @@ class ArrowRows(RowSource[Row]):
                 keys.filter(matches), order="descending" if selection.descending else "ascending"
             )
             rows = rows[order.to_numpy()]
-        wanted = rows[start:stop]
-        pieces = (table.take(wanted[at : at + _ROWS_PER_PIECE]) for at in range(0, len(wanted), _ROWS_PER_PIECE))
-        return len(rows), (row for piece in pieces for row in piece.to_pylist())
+        return rows
 
     def _containing(self, field: str, word: str) -> Mask:
         found = pc.match_substring(self._table[field], word, ignore_case=True)
@@ -62,3 +69,7 @@ class ArrowRows(RowSource[Row]):
         plain, distinct = replace(condition, column=replace(condition.column, cell=None)), pc.unique(values)
         verdicts = np.array([plain.matches({field: value}) for value in distinct.to_pylist()], np.bool_)
         return verdicts[np.asarray(pc.index_in(values, distinct).to_numpy(), np.int64)]
+
+
+def _pieces(table: pa.Table, rows: Ints) -> Iterator[pa.Table]:
+    return (table.take(rows[at : at + _ROWS_PER_PIECE]) for at in range(0, len(rows), _ROWS_PER_PIECE))

@@ -3,7 +3,7 @@
 import sys
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from datetime import UTC, tzinfo
 from functools import cache, partial
 from itertools import count, islice
@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from uimeta.columns import Ints
 from uimeta.server.ui.formats import TIME, is_date
 from uimeta.server.ui.tables.columns import Column
+from uimeta.server.ui.tables.export import ColumnValues
 from uimeta.server.ui.tables.selection import Filter, Selection, natural_order
 from uimeta.views.application import Application
 from uimeta.views.tasks import Mask
@@ -26,6 +27,7 @@ L = TypeVar("L")
 
 # For more rows than this, reading all is quicker than fetching each.
 _MAX_FETCHED_ROWS = 500
+_EXPORTED_ROWS_AT_ONCE = 2000
 
 
 class _ColumnTexts(NamedTuple):
@@ -44,6 +46,12 @@ class RowSource(ABC, Generic[R]):
     @abstractmethod
     def select(self, selection: Selection[R], start: int, stop: int | None) -> tuple[int, Iterable[R]]:
         """Return how many rows match, and those from `start` up to `stop`."""
+
+    def exported(self, selection: Selection[R]) -> Iterator[ColumnValues]:
+        """Return the values of all rows that match, in pieces that are never empty."""
+        rows = iter(self.select(selection, 0, None)[1])
+        pieces = iter(lambda: list(islice(rows, _EXPORTED_ROWS_AT_ONCE)), [])
+        return ([list(map(column.value, piece)) for column in selection.columns] for piece in pieces)
 
 
 class ListRows(RowSource[R]):

@@ -136,9 +136,9 @@ class PageTable(Generic[R]):
         return self._urls.here({"export": self.tag})
 
     def csv(self) -> Response:
-        _, rows = self._source.select(self._selection, 0, None)
+        pieces = self._source.exported(self._selection)
         headers = HEADERS | attachment(f"{self.tag}.csv")
-        return StreamingResponse(csv_pieces(self.columns, rows), headers=headers, media_type="text/csv")
+        return StreamingResponse(csv_pieces(self.columns, pieces), headers=headers, media_type="text/csv")
 
     def _filter(self, text: str) -> Filter[R]:
         match = _FILTER.fullmatch(text[:1000])
