@@ -16,7 +16,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from testing.logs import events as e
 from testing.loopback import LoopbackServer
-from testing.stores.servers import accepts_connections, find_program, free_port, running
+from testing.oracle.processes import free_port
+from testing.stores.servers import accepts_connections, find_program, running
 from testing.support import write_events
 
 INSTALL = "micromamba create -y -p ~/.cache/uimeta-tests/kubernetes -c conda-forge kubernetes-server etcd"

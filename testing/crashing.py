@@ -1,5 +1,6 @@
-"""Stops code at one of its writes to local disk, as if its process had been killed there."""
+"""Stops code at one of its writes to local disk, as if its process had been killed or overtaken there."""
 
+import itertools
 from contextlib import contextmanager
 
 import pytest
@@ -31,3 +32,22 @@ def killed_after(writes, root):
         for name in ("create", "delete", "remove_directory"):
             patch.setattr(LocalStore, name, guarded(getattr(LocalStore, name)))
         yield refused
+
+
+@contextmanager
+def overtaken_after(writes, other):
+    """Call `other` once, after that many writes and before the next. Yield a list that then has its result."""
+    numbers, results = itertools.count(), []
+
+    def interrupted(method):
+        def write(store, *arguments):
+            if next(numbers) == writes:
+                results.append(other())
+            return method(store, *arguments)
+
+        return write
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("create", "delete"):
+            patch.setattr(LocalStore, name, interrupted(getattr(LocalStore, name)))
+        yield results

@@ -12,12 +12,12 @@ DRIVER_PROJECT = ROOT / "deploy" / "driver"
 def install_driver(directory, *extras):
     """Returns a new virtual environment. It holds only wheels that run on glibc 2.17, and so on EMR 6's 2.26."""
     venv = directory / "venv"
-    _uv("build", "--wheel", "--out-dir", directory / "dist", DRIVER_PROJECT)
-    _uv("venv", "--no-project", "--python", sys.executable, venv)
+    uv("build", "--wheel", "--out-dir", directory / "dist", DRIVER_PROJECT)
+    uv("venv", "--no-project", "--python", sys.executable, venv)
     [wheel] = directory.glob("dist/*.whl")
     platform = f"--python-platform={machine()}-manylinux_2_17"
     options = ["--python", venv / "bin/python", "--only-binary=:all:", platform, "--compile-bytecode"]
-    _uv("pip", "install", *options, f"{wheel}[{','.join(extras)}]" if extras else wheel)
+    uv("pip", "install", *options, f"{wheel}[{','.join(extras)}]" if extras else wheel)
     return venv
 
 
@@ -25,5 +25,5 @@ def installed_bytes(venv):
     return sum(path.lstat().st_size for path in (venv / "lib").rglob("*") if path.is_file())
 
 
-def _uv(*arguments):
+def uv(*arguments):
     subprocess.run(["uv", "--quiet", *arguments], check=True)

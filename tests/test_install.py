@@ -9,14 +9,11 @@ import sys
 
 import pytest
 
+from testing.driver_install import uv
 from testing.oracle.processes import free_port, serving
 from testing.support import ROOT
 
 APP = "app-20270102111951-0000"
-
-
-def uv(*arguments):
-    subprocess.run(["uv", "--quiet", *arguments], check=True)
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,8 @@ from email.utils import formatdate
 
 import httpx
 
-from testing.stores.servers import find_program, free_port, running
+from testing.oracle.processes import free_port
+from testing.stores.servers import find_program, running
 
 INSTALL = "npm install --ignore-scripts --prefix ~/.cache/uimeta-tests/azurite azurite@3"
 ACCOUNT = "uimetatest"

@@ -15,8 +15,9 @@ from xml.sax.saxutils import escape
 
 import pytest
 
+from testing.oracle.processes import free_port
 from testing.stores.kerberos import REALM
-from testing.stores.servers import INSTALLED, accepts_connections, find_program, free_port, running
+from testing.stores.servers import INSTALLED, accepts_connections, find_program, running
 
 BLOCK_BYTES = 1 << 20
 MAX_DIRECTORY_ENTRIES = 300

@@ -11,7 +11,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from testing.stores.servers import accepts_connections, find_program, free_port, running
+from testing.oracle.processes import free_port
+from testing.stores.servers import accepts_connections, find_program, running
 
 INSTALL = "micromamba create -y -p ~/.cache/uimeta-tests/krb5 -c conda-forge krb5"
 REALM = "UIMETA.TEST"

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 
 import httpx
 
-from testing.stores.servers import find_program, free_port, running
+from testing.oracle.processes import free_port
+from testing.stores.servers import find_program, running
 
 INSTALL = "micromamba create -y -p ~/.cache/uimeta-tests/minio -c conda-forge minio-server"
 ACCESS_KEY = "uimeta-test"

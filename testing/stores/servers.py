@@ -20,11 +20,6 @@ def find_program(name, directory, install_command):
     return program
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
 def accepts_connections(port):
     with socket.socket() as connection:
         return connection.connect_ex(("127.0.0.1", port)) == 0

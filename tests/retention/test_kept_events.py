@@ -4,10 +4,11 @@ import io
 import itertools
 import shutil
 import zipfile
+from functools import partial
 
 import pytest
 
-from testing.crashing import killed_after
+from testing.crashing import killed_after, overtaken_after
 from testing.fixtures import fixture_app_id
 from testing.support import serving
 from tests.retention.support import (
@@ -160,22 +161,10 @@ def test_a_removal_killed_at_any_write_is_finished_by_the_next_prune(tmp_path):
 
 
 @pytest.mark.parametrize("rules", list(itertools.permutations([DELETE_LOGS, EXPIRE])), ids=["logs", "events"])
-def test_another_prune_at_any_point_of_this_one_leaves_the_log_or_its_events(tmp_path, monkeypatch, rules):
-    interruptions, writes = {}, itertools.count()
-
-    def interrupted(method):
-        def write(store, *arguments):
-            if other := interruptions.pop(next(writes), None):
-                other.prune(*rules[1], "--yes")
-            return method(store, *arguments)
-
-        return write
-
+def test_another_prune_at_any_point_of_this_one_leaves_the_log_or_its_events(tmp_path, rules):
     original = Site(tmp_path / "original")
     original.add("app")
     original.prune(*DELETE_LOGS, "--yes")
-    monkeypatch.setattr(LocalStore, "create", interrupted(LocalStore.create))
-    monkeypatch.setattr(LocalStore, "delete", interrupted(LocalStore.delete))
     for before_write in itertools.count():
         site = Site(tmp_path / str(before_write))
         log = site.add("app")
@@ -185,9 +174,9 @@ def test_another_prune_at_any_point_of_this_one_leaves_the_log_or_its_events(tmp
             ignore=shutil.ignore_patterns("*.uis"),
             dirs_exist_ok=True,
         )
-        writes, interruptions[before_write] = itertools.count(), site
-        site.prune(*rules[0], "--yes")
+        with overtaken_after(before_write, partial(site.prune, *rules[1], "--yes")) as overtaken:
+            site.prune(*rules[0], "--yes")
         assert log.exists() or kept_text(site.snapshots, "app")
-        if interruptions:
+        if not overtaken:
             break
     assert before_write > 2

@@ -5,10 +5,12 @@ import shutil
 import time
 import zipfile
 from contextlib import suppress
+from functools import partial
 
 import pytest
 import zstandard
 
+from testing.crashing import overtaken_after
 from testing.fixtures import fixture_app_id
 from testing.logs import events as e
 from testing.oracle.shs import history_server
@@ -151,27 +153,14 @@ def test_a_snapshot_whose_log_was_pruned_goes_only_by_a_further_flag(site):
 
 
 @pytest.mark.parametrize("rules", list(itertools.permutations([DELETE_LOGS, ("--keep", 0)])), ids=["logs", "snapshots"])
-def test_another_prune_at_any_point_of_this_one_leaves_the_log_or_the_snapshot(tmp_path, monkeypatch, rules):
-    interruptions = {}
-
-    def interrupted(method):
-        def write(store, *arguments):
-            if other := interruptions.pop(next(writes), None):
-                other.prune(*rules[1], "--yes")
-            return method(store, *arguments)
-
-        return write
-
-    writes = itertools.count()
-    monkeypatch.setattr(LocalStore, "create", interrupted(LocalStore.create))
-    monkeypatch.setattr(LocalStore, "delete", interrupted(LocalStore.delete))
+def test_another_prune_at_any_point_of_this_one_leaves_the_log_or_the_snapshot(tmp_path, rules):
     survivors = set()
     for before_write in itertools.count():
         site = Site(tmp_path / str(before_write))
         log = site.add("app")
-        writes, interruptions[before_write] = itertools.count(), site
-        site.prune(*rules[0], "--yes")
-        if interruptions:
+        with overtaken_after(before_write, partial(site.prune, *rules[1], "--yes")) as overtaken:
+            site.prune(*rules[0], "--yes")
+        if not overtaken:
             break
         survivors.add((log.exists(), SnapshotStore(open_store(site.snapshots)).open("app", None) is not None))
     assert survivors == {(True, False), (False, True)}
