@@ -15,7 +15,7 @@ from itertools import islice
 from multiprocessing.context import SpawnContext, SpawnProcess
 from typing import Any, TypeVar
 
-from uimeta.errors import UimetaError, describe_fault
+from uimeta.errors import UimetaError, describe_error
 
 T = TypeVar("T")
 Item = TypeVar("Item")
@@ -26,8 +26,7 @@ SPAWN = multiprocessing.get_context("spawn")
 _WARM_UP_SECONDS = 0.5
 # A pool that is closing waits this long for the work that was started in the background.
 _BACKGROUND_SECONDS = 5
-_REMOTE_THREADS = 8
-_READ_AHEAD = 8
+_READING_THREADS = 8
 
 # Through this counter, a worker process tells its parent how far it has come.
 _progress = c_int64()
@@ -167,7 +166,7 @@ def in_processes(
         try:
             return process.call(work, item) if process else work(item)
         except Exception as error:
-            return failed(item, str(error) if isinstance(error, UimetaError) else describe_fault(error))
+            return failed(item, describe_error(error))
 
     if min(jobs, len(items)) <= 1:
         yield from (result_of(item, None) for item in items)
@@ -186,21 +185,20 @@ def in_processes(
 
 def overlapping(work: Callable[[Item], T], items: Sequence[Item], is_local: bool) -> Iterator[T]:
     """Yields the result of `work` for each item, in order. Its waits for a store that is not local overlap."""
-    if is_local or len(items) <= 1:
-        yield from map(work, items)
-        return
-    with ThreadPoolExecutor(_REMOTE_THREADS) as threads:
-        yield from threads.map(work, items)
+    return map(work, items) if is_local or len(items) <= 1 else reading_ahead(work, items, len(items))
 
 
-def reading_ahead(work: Callable[[Item], T], items: Iterable[Item]) -> Iterator[T]:
-    """Yields the result of `work` for each item, in order. Only a few results are made before they are asked for."""
-    with ThreadPoolExecutor(_READ_AHEAD) as threads:
+def reading_ahead(work: Callable[[Item], T], items: Iterable[Item], count: int = _READING_THREADS) -> Iterator[T]:
+    """Yields the result of `work` for each item, in order. Only `count` results are made before they are asked for."""
+    threads = ThreadPoolExecutor(_READING_THREADS)
+    try:
         started = (threads.submit(work, item) for item in items)
-        ahead = deque(islice(started, _READ_AHEAD))
+        ahead = deque(islice(started, count))
         while ahead:
             ahead.extend(islice(started, 1))
             yield ahead.popleft().result()
+    finally:
+        threads.shutdown(cancel_futures=True)
 
 
 def start_child(prepare: Callable[[], None] | None) -> None:

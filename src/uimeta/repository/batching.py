@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 from uimeta.eventlog import EventLog
 from uimeta.processes import overlapping
 from uimeta.storage import Store
+from uimeta.storage.urls import is_local
 
 T = TypeVar("T")
 
@@ -38,4 +39,4 @@ def text_bytes(log: EventLog) -> int:
 
 def for_each_log(work: Callable[[EventLog], T], logs: Sequence[EventLog], store: Store) -> list[T]:
     """Returns the results of work that reads each log and the store."""
-    return list(overlapping(work, logs, store.is_local and all(log.url.startswith("/") for log in logs)))
+    return list(overlapping(work, logs, store.is_local and all(is_local(log.url) for log in logs)))

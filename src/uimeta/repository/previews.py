@@ -7,6 +7,7 @@ from functools import partial
 
 from uimeta.catalog import CatalogEntry
 from uimeta.catalog.files import narrowest
+from uimeta.errors import describe_error
 from uimeta.eventlog import EventLog
 from uimeta.ingest.preview import preview
 from uimeta.processes import WorkerProcess
@@ -28,7 +29,7 @@ def start_previews(repository: Repository, logs: Sequence[EventLog]) -> "Future[
                 repository.catalog.add_previews(entries, narrowest(log.access for log in logs))
         except Exception as error:
             # The conversions meet the same trouble, and report it for the log that has it.
-            logger.info("%d logs will be listed only once they are converted: %s", len(logs), error)
+            logger.info("%d logs will be listed only once they are converted: %s", len(logs), describe_error(error))
             return set()
         return {entry.source for entry in entries}
 

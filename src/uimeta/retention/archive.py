@@ -11,6 +11,7 @@ import zstandard
 
 from uimeta.errors import UimetaError
 from uimeta.eventlog import EventLog, LogReader, open_log
+from uimeta.eventlog.expected import spark_log_name
 from uimeta.model.attempt_id import AttemptId
 from uimeta.storage import Access, AlreadyExists, Store
 
@@ -30,8 +31,7 @@ def archive_name(attempt: AttemptId) -> str:
 
 def file_name_of(attempt: AttemptId) -> str:
     """Return the name that Spark gives an attempt's log. Ids come from the log, so only plain characters are used."""
-    ids = attempt.app_id if attempt.attempt_id is None else f"{attempt.app_id}_{attempt.attempt_id}"
-    return re.sub(r"[^a-z0-9_-]", "_", re.sub("[ :/]", "-", ids.lower()))[:_MAX_NAME_CHARACTERS]
+    return re.sub(r"[^a-z0-9_-]", "_", spark_log_name(*attempt))[:_MAX_NAME_CHARACTERS]
 
 
 def archive(log: EventLog, attempt: AttemptId, store: Store) -> None:
