@@ -72,7 +72,8 @@ def _tpch(scale_factor: float = 0.3) -> Path:
     def write(target):
         with tempfile.TemporaryDirectory(prefix="tpch-") as data:
             write_tpch_tables(Path(data), scale_factor)
-            spark.run(_PROGRAMS / "tpch.py", target, arguments=[data], jvm_options="")
+            conf = {"spark.driver.memory": "3g"}
+            spark.run(_PROGRAMS / "tpch.py", target, arguments=[data], conf=conf, jvm_options="")
 
     return _cached_log("tpch", write)
 
