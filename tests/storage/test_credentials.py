@@ -11,6 +11,7 @@ import pytest
 from testing.stores.minio import ACCESS_KEY, SECRET_KEY
 from testing.stores.proxy import start_proxy
 from uimeta.storage import StoreError, open_store
+from uimeta.storage.google import with_federated_credentials
 
 pytestmark = pytest.mark.object_store
 
@@ -94,6 +95,15 @@ class _Google(BaseHTTPRequestHandler):
         self.send_header("Content-Length", str(len(text)))
         self.end_headers()
         self.wfile.write(text.encode())
+
+
+@pytest.mark.parametrize(("skip_signature", "is_used"), [("false", True), ("0", True), ("true", False), ("1", False)])
+def test_googles_federated_credentials_are_used_unless_requests_are_unsigned(home, skip_signature, is_used):
+    description = {"type": "external_account_authorized_user", "token": "t", "audience": "a", "refresh_token": "r"}
+    description |= {"token_url": "http://127.0.0.1/unused", "client_id": "c", "client_secret": "s"}
+    (home / "federation.json").write_text(json.dumps(description))
+    settings = {"application_credentials": str(home / "federation.json"), "skip_signature": skip_signature}
+    assert ("credential_provider" in with_federated_credentials(settings)) == is_used
 
 
 def test_googles_federated_credentials_are_exchanged_for_a_token(home, monkeypatch):

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from uimeta.extras import has_botocore
 from uimeta.storage.errors import StoreError
-from uimeta.storage.provider_clients import importing_client, listed_object
+from uimeta.storage.provider_clients import importing_client, is_on, listed_object
 
 if TYPE_CHECKING:
     from obstore import ObjectMeta
@@ -161,7 +161,7 @@ class AwsAccount:
         return self._settings.get(name) or os.environ.get(f"AWS_{name.upper()}", "")
 
     def _is_on(self, name: str) -> bool:
-        return self._setting(name).lower() in ("true", "1", "yes", "on", "requester")
+        return is_on(setting := self._setting(name)) or setting.lower() == "requester"
 
 
 def _seconds(duration: str) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from uimeta.storage.errors import StoreError
-from uimeta.storage.provider_clients import importing_client, listed_object
+from uimeta.storage.provider_clients import importing_client, is_on, listed_object
 
 if TYPE_CHECKING:
     from obstore import ObjectMeta
@@ -41,7 +41,7 @@ def list_blobs(
 def _credential(settings: Mapping[str, Any]) -> Any:
     from azure.identity import ClientSecretCredential, DefaultAzureCredential, WorkloadIdentityCredential
 
-    if _setting(settings, "skip_signature").lower() == "true":
+    if is_on(_setting(settings, "skip_signature")):
         return None
     if key := _setting(settings, "account_key"):
         return {"account_name": _setting(settings, "account_name"), "account_key": key}

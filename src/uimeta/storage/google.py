@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from xml.etree import ElementTree
 
 from uimeta.storage.errors import StoreError
-from uimeta.storage.provider_clients import importing_client, listed_object
+from uimeta.storage.provider_clients import importing_client, is_on, listed_object
 
 if TYPE_CHECKING:
     from obstore import ObjectMeta
@@ -85,7 +85,7 @@ def _token(settings: Mapping[str, Any], http: Any) -> str | None:
 
     if provide := settings.get("credential_provider"):
         return str(provide()["token"])
-    if "bearer_token" in settings or settings.get("skip_signature", "").lower() == "true":
+    if "bearer_token" in settings or _is_anonymous(settings):
         return settings.get("bearer_token")
     key = settings.get("service_account_key") or os.environ.get("GOOGLE_SERVICE_ACCOUNT_KEY")
     file = _credential_file(settings)
@@ -93,6 +93,10 @@ def _token(settings: Mapping[str, Any], http: Any) -> str | None:
     credentials = _credentials(json.loads(description)) if description else compute_engine.Credentials()
     credentials.refresh(Request(http))
     return str(credentials.token)
+
+
+def _is_anonymous(settings: Mapping[str, Any]) -> bool:
+    return is_on(settings.get("skip_signature") or os.environ.get("GOOGLE_SKIP_SIGNATURE", ""))
 
 
 def _http(settings: Mapping[str, Any]) -> Any:
@@ -104,7 +108,7 @@ def _http(settings: Mapping[str, Any]) -> Any:
 
 def _credential_file(settings: Mapping[str, Any]) -> Path | None:
     """The file that the client would use."""
-    if {"service_account_key", "skip_signature"} & settings.keys() or "GOOGLE_SERVICE_ACCOUNT_KEY" in os.environ:
+    if _is_anonymous(settings) or "service_account_key" in settings or "GOOGLE_SERVICE_ACCOUNT_KEY" in os.environ:
         return None
     named = [*map(settings.get, _FILE_SETTINGS), *(os.environ.get(f"GOOGLE_{name.upper()}") for name in _FILE_SETTINGS)]
     gcloud = os.environ.get("CLOUDSDK_CONFIG") or f"{os.environ.get('HOME', '')}/.config/gcloud"

@@ -24,3 +24,8 @@ def importing_client(need: str, *packages: str) -> Iterator[None]:
 def listed_object(key: str, size: int, modified: datetime, e_tag: str | None) -> "ObjectMeta":
     """Return an object as obstore would have listed it."""
     return {"path": key, "size": size, "last_modified": modified, "e_tag": e_tag, "version": None}
+
+
+def is_on(setting: str) -> bool:
+    """Return whether obstore reads a setting's text as true."""
+    return setting.lower() in ("true", "1", "yes", "y", "on")
