@@ -262,6 +262,16 @@ class Table:
         return Table._lazy(dict.fromkeys(encoded.names), labels, [_Part(block, None, {})])
 
 
+def offsets(lengths: Ints) -> Ints:
+    """Return where each run starts, when runs of these lengths lie end to end."""
+    return np.cumsum(lengths, dtype=np.int64) - lengths
+
+
+def ranges(starts: Ints, lengths: Ints) -> Ints:
+    """Return `range(start, start + length)` for each pair, end to end."""
+    return np.repeat(starts - offsets(lengths), lengths) + np.arange(lengths.sum())
+
+
 def _narrow(part: _Part, positions: Ints) -> _Part:
     return _Part(part.block, positions if part.rows is None else part.rows[positions], part.recodes)
 

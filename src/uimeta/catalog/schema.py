@@ -115,12 +115,6 @@ def among(hashes: Ints, wanted: Ints) -> Mask:
     return np.array(pc.is_in(pa.array(hashes, pa.int64()), pa.array(wanted, pa.int64())), np.bool_)
 
 
-def ranges(starts: Ints, counts: Ints) -> Ints:
-    """Returns `counts` consecutive numbers from each start, in one array."""
-    numbers: Ints = np.arange(counts.sum()) + (starts + counts - counts.cumsum()).repeat(counts)
-    return numbers
-
-
 def within(values: Ints, low: int | None, high: int | None) -> Mask:
     above = np.ones(len(values), np.bool_) if low is None else values >= low
     return above if high is None else above & (values <= high)

@@ -66,16 +66,6 @@ def from_varints(data: bytes | memoryview, count: int) -> Ints:
     return _unzigzag(values)
 
 
-def ranges(starts: Ints, lengths: Ints) -> Ints:
-    """Return `range(start, start + length)` for each pair, end to end."""
-    return np.repeat(starts - offsets(lengths), lengths) + np.arange(lengths.sum())
-
-
-def offsets(lengths: Ints) -> Ints:
-    """Return where each run starts, when runs of these lengths lie end to end."""
-    return np.cumsum(lengths, dtype=np.int64) - lengths
-
-
 class KeyGroups:
     """The values of a sequence that have equal keys. Each value can be told as a step from the last in its group."""
 

@@ -3,8 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from uimeta.columns import Ints
-from uimeta.kept_events.integers import ranges
+from uimeta.columns import Ints, ranges
 from uimeta.kept_events.table import FROM_PREVIOUS, MAX_TERMS, NO_STEPS, Recipe, TaskTable, Term
 
 _SAMPLE_ROWS = 64

@@ -48,7 +48,7 @@ class KeptEvents:
 
     @classmethod
     def of_snapshot(cls, snapshots: SnapshotStore, header: Header) -> "KeptEvents":
-        return cls.of_run(snapshots, AttemptId(header.attempt.app_id, header.attempt.attempt_id), header.identity)
+        return cls.of_run(snapshots, header.attempt.id, header.identity)
 
     @classmethod
     def of_every_run(cls, snapshots: SnapshotStore, attempt_directory: str) -> list["KeptEvents"]:

@@ -7,8 +7,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from uimeta.columns import Ints
-from uimeta.kept_events.integers import KeyGroups, offsets
+from uimeta.columns import Ints, offsets
+from uimeta.kept_events.integers import KeyGroups
 
 MAX_COLUMNS = 1 << 16
 MAX_TERMS = 4

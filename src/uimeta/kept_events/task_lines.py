@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from uimeta.columns import Ints
-from uimeta.kept_events.integers import offsets, ranges, to_planes
+from uimeta.columns import Ints, offsets, ranges
+from uimeta.kept_events.integers import to_planes
 from uimeta.kept_events.prediction import choose_recipe
 from uimeta.kept_events.table import MAX_COLUMNS, Recipe, TaskTable, link_tasks, start_rows
 from uimeta.kept_events.templates import SLOT

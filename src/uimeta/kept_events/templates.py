@@ -5,8 +5,7 @@ import io
 import numpy as np
 from numpy.typing import NDArray
 
-from uimeta.columns import Ints
-from uimeta.kept_events.integers import offsets, ranges
+from uimeta.columns import Ints, offsets, ranges
 
 SLOT = b"\0"
 SEPARATOR = b"\1"

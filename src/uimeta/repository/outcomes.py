@@ -19,7 +19,14 @@ from uimeta.model.outcome_report import OutcomeReport
 from uimeta.model.spark_properties import spark_properties
 from uimeta.redaction import Redactor
 from uimeta.settings import Settings
-from uimeta.snapshot import CorruptSnapshot, Head, NewerSnapshot, Snapshot, SnapshotGone, SnapshotStore
+from uimeta.snapshot import (
+    SNAPSHOT_UNREADABLE,
+    CorruptSnapshot,
+    Head,
+    Snapshot,
+    SnapshotGone,
+    SnapshotStore,
+)
 from uimeta.snapshot.outcomes import is_outcome_report
 from uimeta.versions import rules_name
 
@@ -127,7 +134,7 @@ class OutcomeReports:
         """Whoever replaces or repairs one of the other snapshots publishes it with its reports."""
         found = []
         for head in heads:
-            with suppress(CorruptSnapshot, NewerSnapshot, SnapshotGone):
+            with suppress(*SNAPSHOT_UNREADABLE):
                 found += [] if head.tombstone else [(head, self._snapshots.load(head))]
         return found
 

@@ -130,7 +130,7 @@ class Repository:
             return waiting_for_conversions(lambda: self.reader.find(name))
         except UnknownApplication:
             heads = [head for head in self.snapshots.heads(name.app_id) if not head.tombstone]
-        if known := sorted(str(AttemptId(head.app_id, head.attempt_id)) for head in heads if name.attempt_id):
+        if known := sorted(str(head.id) for head in heads if name.attempt_id):
             raise UnresolvedApplication(f"{name.app_id} has no attempt {name.attempt_id}; there is {', '.join(known)}")
         raise UnresolvedApplication(
             f"{name} is neither a file nor an application in {self.settings.snapshots}; "

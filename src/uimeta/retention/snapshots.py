@@ -21,13 +21,21 @@ from uimeta.retention.ages import age_ms, last_active_ms
 from uimeta.retention.copies import CopyFinder
 from uimeta.retention.exclusion import ALIVE_MS, announcing
 from uimeta.retention.survey import survey
-from uimeta.snapshot import GRACE_MS, CorruptSnapshot, Head, Header, LostRace, NewerSnapshot, SnapshotGone
+from uimeta.snapshot import (
+    GRACE_MS,
+    SNAPSHOT_UNREADABLE,
+    CorruptSnapshot,
+    Head,
+    Header,
+    LostRace,
+    NewerSnapshot,
+    SnapshotGone,
+)
 from uimeta.snapshot.marks import MarkKind, run_started_at
 from uimeta.storage import Entry, StoreError
 
 _THREADS = 16
 _BATCH_ATTEMPTS = 1000
-_UNREADABLE = (CorruptSnapshot, NewerSnapshot, SnapshotGone)
 _OBSOLETE_MARKS = [kind for kind in MarkKind if kind is not MarkKind.REMOVED]
 
 
@@ -123,7 +131,7 @@ class SnapshotPruner:
         if summary is None or summary.sequence != head.sequence:
             try:
                 row = CatalogEntry.from_snapshot(self._snapshots.load(head))
-            except _UNREADABLE as error:
+            except SNAPSHOT_UNREADABLE as error:
                 if not self._policy.names(head.id):
                     self._of_unknown_age.append(
                         PruneAction(PruneStep.KEEP, str(head.id), f"its age is unknown: {error}")
@@ -184,7 +192,7 @@ class SnapshotPruner:
     def _clear(self, head: Head, kind: MarkKind) -> str:
         """Write the mark that announces a removal, or raise `MustKeep`. Return what `_risk` does."""
         summary, header = self._summaries.get(head.id), None
-        with suppress(*_UNREADABLE):
+        with suppress(*SNAPSHOT_UNREADABLE):
             header = self._snapshots.load(head).header
         start_ms = summary.tombstone_row.attempt.start_ms if summary else -1
         run = header.identity if header else run_started_at(start_ms)

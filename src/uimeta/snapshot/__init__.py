@@ -4,6 +4,7 @@ from uimeta.snapshot.cache import RecordCache
 from uimeta.snapshot.container import FORMAT_VERSION, Header
 from uimeta.snapshot.draft import Draft
 from uimeta.snapshot.errors import (
+    SNAPSHOT_UNREADABLE,
     CorruptSnapshot,
     IdentityConflict,
     LostRace,
@@ -19,6 +20,7 @@ from uimeta.snapshot.store import GRACE_MS, Head, SnapshotStore
 __all__ = [
     "FORMAT_VERSION",
     "GRACE_MS",
+    "SNAPSHOT_UNREADABLE",
     "CorruptSnapshot",
     "Draft",
     "Head",

@@ -28,6 +28,10 @@ class NewerSnapshot(UimetaError):
     """A later release wrote the snapshot."""
 
 
+# Opening or reading a snapshot that was listed can end in any of these.
+SNAPSHOT_UNREADABLE = (CorruptSnapshot, NewerSnapshot, SnapshotGone)
+
+
 class LostRace(UimetaError):
     """Another writer moved the head. Open the attempt again and go on from there."""
 

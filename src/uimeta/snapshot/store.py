@@ -16,9 +16,9 @@ from uimeta.snapshot.cache import RecordCache
 from uimeta.snapshot.container import TOMBSTONE, Header, Reference
 from uimeta.snapshot.draft import Draft
 from uimeta.snapshot.errors import (
+    SNAPSHOT_UNREADABLE,
     CorruptSnapshot,
     LostRace,
-    NewerSnapshot,
     SnapshotGone,
     SnapshotRemoved,
     WouldLoseEvents,
@@ -165,7 +165,7 @@ class SnapshotStore:
         if head.tombstone:
             return head
         reports = []
-        with suppress(CorruptSnapshot, NewerSnapshot, SnapshotGone):
+        with suppress(*SNAPSHOT_UNREADABLE):
             reports = self.load(head).reports if head.report_files else []
         try:
             tombstone = self._create(head.directory, head, TOMBSTONE, None)
@@ -220,7 +220,7 @@ class SnapshotStore:
         if not (settled := self._described(settled)).tombstone:
             try:
                 needed = {reference.sequence for reference in self.load(settled).references}
-            except (CorruptSnapshot, NewerSnapshot, SnapshotGone):
+            except SNAPSHOT_UNREADABLE:
                 return []
         garbage = [old.entry for old in objects if old.sequence < settled.sequence and old.sequence not in needed]
         for entry in garbage:
@@ -301,7 +301,7 @@ class SnapshotStore:
             return found
         starts = [own := (header.attempt.start_ms, head.directory)]
         for other in head.other_attempts:
-            with suppress(CorruptSnapshot, NewerSnapshot, SnapshotGone, SnapshotRemoved):
+            with suppress(*SNAPSHOT_UNREADABLE, SnapshotRemoved):
                 starts.append((self.load(self._described(other)).header.attempt.start_ms, other.directory))
 
         def is_ours(report_ms: int) -> bool:
@@ -310,7 +310,7 @@ class SnapshotStore:
         return [stored for stored in found if stored.directory != unnamed or is_ours(stored.report.reported_ms)]
 
     def _described(self, head: Head) -> Head:
-        with suppress(NotFound, SnapshotGone, CorruptSnapshot, NewerSnapshot):
+        with suppress(NotFound, *SNAPSHOT_UNREADABLE):
             if head.entry.size == len(TOMBSTONE):
                 return replace(head, tombstone=self.store.read(head.entry.path) == TOMBSTONE)
             if not head.entry.size:
