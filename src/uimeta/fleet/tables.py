@@ -17,7 +17,6 @@ from uimeta.insight.diagnosis.run import RunColumns
 from uimeta.model import jobs, sql, stages
 from uimeta.model.application import Totals
 from uimeta.model.error_signature import error_signature
-from uimeta.model.executors import Executor
 from uimeta.model.failures import root_cause
 from uimeta.model.metrics import TASK_METRICS
 from uimeta.views.application import Application
@@ -110,14 +109,10 @@ class _Host(NamedTuple):
     blamed: bool
 
 
-def _host_of(executor: Executor) -> str:
-    return executor.host or (executor.host_port or "").rpartition(":")[0]
-
-
 def _hosts(subject: DiagnosedAttempt) -> list[_Host]:
     started, failed, task_ms = Counter[str](), Counter[str](), Counter[str]()
     for executor in subject.app.executors():
-        if executor.tasks.started and (host := _host_of(executor)):
+        if executor.tasks.started and (host := executor.host_name):
             started[host] += executor.tasks.started
             failed[host] += executor.tasks.failed
             task_ms[host] += executor.task_ms
@@ -272,7 +267,7 @@ EXECUTORS = FleetTable(
     "One row for each executor, and one for the driver",
     {
         "executor_id": FleetColumn(TEXT, "Its id, or driver", "id"),
-        "host": FleetColumn(TEXT, "Where it ran", _host_of),
+        "host": FleetColumn(TEXT, "Where it ran", "host_name"),
         "cores": FleetColumn(INT, "How many"),
         "added": FleetColumn(TIME, "When it came", "add_ms"),
         "removed": FleetColumn(TIME, "When it went, if before the end", "remove_ms"),

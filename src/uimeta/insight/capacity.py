@@ -10,11 +10,13 @@ from numpy.typing import ArrayLike
 
 from uimeta.columns import Ints
 from uimeta.model.executors import Executor
+from uimeta.model.metrics import EXECUTOR_METRICS
 from uimeta.model.stages import STAGES
 from uimeta.views.activity import Floats
 from uimeta.views.application import Application
 from uimeta.views.settings import EffectiveSettings
 from uimeta.views.steps import Steps
+from uimeta.views.tasks import Tasks
 
 _TASK_RESOURCE = re.compile(r"spark\.task\.resource\.(.+)\.amount")
 
@@ -51,6 +53,20 @@ class Capacity:
     @cached_property
     def peak_executors(self) -> int:
         return int(Steps.of(self.added_ms, self.removed_ms).levels.max())
+
+    def peaks(self, metric: str) -> list[int]:
+        """Return each sampled executor's peak of one of `EXECUTOR_METRICS`, or one zero if none was sampled."""
+        position = EXECUTOR_METRICS.index(metric)
+        return [executor.peaks[position] for executor in self.executors if executor.peaks] or [0]
+
+    def used_heap_bytes(self, tasks: Tasks, settings: EffectiveSettings) -> float:
+        """Return the most heap that an executor is known to have needed.
+
+        The heap is only sampled, but what tasks and caches took of it is counted, and has to fit into Spark's part.
+        """
+        task_bytes = 0 if settings.off_heap_bytes else int(tasks["peak_execution_bytes"].max(initial=0))
+        managed_bytes = max(*self.peaks("OnHeapUnifiedMemory"), task_bytes * self.usual_slots)
+        return max(*self.peaks("JVMHeapMemory"), managed_bytes / settings.managed_fraction)
 
     def mean_slots(self, starts_ms: ArrayLike, ends_ms: ArrayLike) -> Floats:
         """Return, for each span of time, the slots that were held on average."""

@@ -48,6 +48,11 @@ class Executor(Row, kw_only=True, eq=False):
     def address(self) -> str | None:
         return self.host_port or self.host
 
+    @property
+    def host_name(self) -> str:
+        """Its host, which is taken from its address if only a block manager's event named it."""
+        return self.host or (self.host_port or "").rpartition(":")[0]
+
 
 class Process(Row):
     """A process that runs no tasks, such as YARN's application master."""

@@ -126,7 +126,7 @@ class ExecutorTracker(Tracker[ExecutorsState]):
         return [
             executor
             for executor in self.state.live.values()
-            if executor.id != DRIVER and _host(executor) == event.host_id
+            if executor.id != DRIVER and executor.host_name == event.host_id
         ]
 
     def readmit_to_stage(self, stage_id: int, executor_ids: Iterable[str]) -> None:
@@ -182,10 +182,6 @@ def _cpus(amount: str | float | None) -> Decimal | None:
         if Decimal("1e-9") <= (cpus := Decimal(str(amount))) < 2**31:
             return cpus
     return None
-
-
-def _host(executor: Executor) -> str:
-    return executor.host or (executor.host_port or "").rpartition(":")[0]
 
 
 def _core_ms(executor: Executor, from_ms: int, until_ms: int) -> int:

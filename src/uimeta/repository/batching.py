@@ -5,13 +5,14 @@ from itertools import accumulate, islice
 from typing import NamedTuple, TypeVar
 
 from uimeta.eventlog import EventLog
+from uimeta.eventlog.chunks import PLAIN
+from uimeta.eventlog.encoders import codec_named_by
 from uimeta.processes import overlapping
 from uimeta.storage import Store
 from uimeta.storage.urls import is_local
 
 T = TypeVar("T")
 
-_COMPRESSED = (".zstd", ".zst", ".lz4", ".snappy", ".lzf", ".gz")
 _USUAL_COMPRESSION = 10
 
 
@@ -34,7 +35,7 @@ class BatchLimits(NamedTuple):
 
 def text_bytes(log: EventLog) -> int:
     """Estimates the size of a log's text from its listing."""
-    return log.size * (_USUAL_COMPRESSION if log.parts[-1].name.endswith(_COMPRESSED) else 1)
+    return log.size * (1 if codec_named_by(log.parts[-1].name) == PLAIN else _USUAL_COMPRESSION)
 
 
 def for_each_log(work: Callable[[EventLog], T], logs: Sequence[EventLog], store: Store) -> list[T]:

@@ -1,6 +1,5 @@
 """What a run held and what that cost. Lists, the fleet's tables, alerts and tuning all take it from here."""
 
-import re
 from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
@@ -18,6 +17,7 @@ from uimeta.views.activity import Floats
 from uimeta.views.application import Application
 from uimeta.views.credible_times import with_credible_times
 from uimeta.views.settings import GIB, MIB, EffectiveSettings
+from uimeta.views.settings.effective import version_of
 
 # An amount is a number, or a numpy array of them.
 Amount = TypeVar("Amount", float, Floats)
@@ -90,8 +90,8 @@ def with_reservations(attempt: Attempt, source: Source) -> Totals:
     strays = source.get(STRAY_TIMES)
     totals = replace(attempt.totals or Totals(), start_error_ms=strays.start_ms - attempt.start_ms if strays else 0)
     attempt = replace(attempt, totals=totals)
-    version = tuple(map(int, re.findall(r"[0-9]{1,9}", attempt.spark_version)[:2]))
-    settings = EffectiveSettings(version, spark_properties(source))
+    properties = spark_properties(source)
+    settings = EffectiveSettings(version_of(attempt, properties), properties)
     usual_bytes = settings.container_bytes
     by_profile = {profile.id: _executor_bytes(settings, profile) for profile in source.scan(RESOURCE_PROFILES)}
 

@@ -13,6 +13,7 @@ from uimeta.columns import Ints, Table
 from uimeta.model.jobs import Job
 from uimeta.model.stages import ATTEMPTS_PER_STAGE, Rdd, Stage
 from uimeta.model.storage import UNPERSISTS, Unpersist
+from uimeta.text import shorten
 from uimeta.views.activity import Floats
 from uimeta.views.application import Application
 from uimeta.views.plans import without_ids
@@ -245,5 +246,4 @@ def is_programs(call_site: str) -> bool:
 
 def short_name(text: str) -> str:
     """Return a dataset's name on one line. Spark names a cached DataFrame by its entire plan."""
-    name = " ".join(_PLAN_NOISE.sub("", without_ids(text)).split())
-    return name if len(name) <= MAX_NAME_LENGTH else name[: MAX_NAME_LENGTH - 1] + "…"
+    return shorten(" ".join(_PLAN_NOISE.sub("", without_ids(text)).split()), MAX_NAME_LENGTH)

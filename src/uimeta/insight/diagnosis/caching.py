@@ -9,7 +9,14 @@ from msgspec.structs import replace
 from uimeta.insight.caching.advisor import advise
 from uimeta.insight.caching.types import Basis, CacheAdvice, CacheFinding
 from uimeta.insight.diagnosis.cache_filling import filling_costs
-from uimeta.insight.diagnosis.reporting import Explanation, floor_ms, hours, stage_finding
+from uimeta.insight.diagnosis.reporting import (
+    MAX_REMOVED_SHARE,
+    Explanation,
+    floor_ms,
+    hours,
+    removed_shares,
+    stage_finding,
+)
 from uimeta.insight.diagnosis.result import Finding, FindingKind
 from uimeta.insight.diagnosis.rules import RuleContext, RuleResult
 from uimeta.insight.diagnosis.run import RunColumns
@@ -27,8 +34,6 @@ _TITLES = {
 _MIN_MEMORY_SHARE = 0.05
 _MAX_OF_A_KIND = 3
 _LIKE_COST = 1.5
-# A stage still has to start its tasks, and to do what the fix leaves.
-_MAX_SHARE = 0.9
 
 
 def cache_findings(context: RuleContext) -> RuleResult:
@@ -55,7 +60,7 @@ def cache_findings(context: RuleContext) -> RuleResult:
         # The advisor counts task time, which shortens its stages in proportion.
         share = (advice.saving_ms or 0) / max(task_ms[rows].sum() * advice.stages_per_listed, 1)
         all_but_first = 1 - 1 / max(len(rows) * advice.stages_per_listed, 2)
-        share = min(share, all_but_first if kind is FindingKind.MISSING_PERSIST else _MAX_SHARE)
+        share = min(share, all_but_first if kind is FindingKind.MISSING_PERSIST else MAX_REMOVED_SHARE)
         frees_much = (advice.saving_bytes or 0) > _MIN_MEMORY_SHARE * storage_bytes > 0
         if frees_much or share * own_ms[rows].sum() * advice.stages_per_listed >= floor_ms(run, kind):
             room[kind] -= 1
@@ -92,7 +97,7 @@ def _unused_in_query(run: RunColumns, query_id: int, unused: list[CacheFinding],
         advice.evidence += f" The same holds for {counted(len(unused) - 1, 'other dataset')} of its query: {others}."
         advice.change = "Do not persist them."
     rows = np.flatnonzero(removed_ms).tolist() or run.rows_of(advice.stage_ids)
-    shares = np.minimum(removed_ms / np.maximum(run.stage_task_ms, 1), _MAX_SHARE)
+    shares = removed_shares(run, removed_ms)
     return _finding(run, advice, rows, shares * own_ms), advice.saving_bytes or 0
 
 

@@ -28,7 +28,6 @@ _HIGH_GC_SHARE = 0.15
 _HEAP_HEADROOM = 1.5
 _MIN_FREED_BYTES = 2 * GIB
 _HEAP = EXECUTOR_METRICS.index("JVMHeapMemory")
-_UNIFIED = EXECUTOR_METRICS.index("OnHeapUnifiedMemory")
 _OVERHEAD = "spark.executor.memoryOverhead"
 _MAX_PIECES = 50
 _PYTHON_MEMORY = "spark.python.worker.memory"
@@ -143,13 +142,7 @@ def oversized_memory(context: RuleContext) -> RuleResult:
     if not sampled_ms or sampled_ms < 0.8 * totals.task_ms or pressed or any(map(is_out_of_memory, errors)):
         return RuleResult()
     peak_bytes, heap_bytes = _peak_heap_bytes(run), settings.heap_bytes
-    # The heap is only sampled, but what tasks and caches took of it is counted, and has to fit into Spark's part.
-    unified_bytes = max(executor.peaks[_UNIFIED] for executor in run.capacity.executors if executor.peaks)
-    tasks_bytes = (
-        0 if settings.off_heap_bytes else run.tasks["peak_execution_bytes"].max(initial=0) * run.capacity.usual_slots
-    )
-    managed_bytes = max(unified_bytes, tasks_bytes) / max(settings.number(_MEMORY_FRACTION), 0.1)
-    enough_bytes = ceil(_HEAP_HEADROOM * max(peak_bytes, managed_bytes) / GIB) * GIB
+    enough_bytes = ceil(_HEAP_HEADROOM * run.capacity.used_heap_bytes(run.tasks, settings) / GIB) * GIB
     if heap_bytes - enough_bytes < max(_MIN_FREED_BYTES, heap_bytes / 2):
         return RuleResult()
     targets = [lowered(settings.heap_key, enough_bytes)]
@@ -175,4 +168,4 @@ def oversized_memory(context: RuleContext) -> RuleResult:
 
 
 def _peak_heap_bytes(run: RunColumns) -> int:
-    return max((executor.peaks[_HEAP] for executor in run.capacity.executors if executor.peaks), default=0)
+    return max(run.capacity.peaks("JVMHeapMemory"))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from uimeta.insight.diagnosis.queries import SampledQuery
-from uimeta.insight.diagnosis.reporting import Explanation, stage_findings
+from uimeta.insight.diagnosis.reporting import Explanation, removed_shares, stage_findings
 from uimeta.insight.diagnosis.result import FindingKind
 from uimeta.insight.diagnosis.rules import RuleContext, RuleResult
 from uimeta.insight.diagnosis.run import RunColumns
@@ -14,8 +14,6 @@ from uimeta.text import shorten
 from uimeta.views.plans import OperatorRole, PlanOperator, upstream
 
 NS_PER_MS = 1_000_000
-# A stage still has to start its tasks, and to do what the fix leaves.
-_MAX_SHARE = 0.9
 # From this share of a stage's time, whatever else is wrong with the stage counts as a symptom.
 _EXPLAINING_SHARE = 0.25
 _MAX_QUOTED_CHARS = 160
@@ -49,7 +47,7 @@ def fault_findings(context: RuleContext, kind: FindingKind, faults: Iterable[Pla
             largest[row], weights[row] = fault, fault.query.weight
     if not largest:
         return RuleResult()
-    shares = np.minimum(removed_ms / np.maximum(run.stage_task_ms, 1), _MAX_SHARE)
+    shares = removed_shares(run, removed_ms)
     saving_ms = run.stage_share_ms(run.stage_span_ms * shares) + driver_ms
     subjects = {row: fault.subject for row, fault in largest.items()}
     findings = stage_findings(run, kind, saving_ms, lambda row, _: largest[row].explanation, weights, subjects)

@@ -17,6 +17,8 @@ from uimeta.views.activity import Floats
 from uimeta.views.settings import EffectiveSettings
 
 MAX_LISTED = 100
+# A stage still has to start its tasks, and to do what the fix leaves.
+MAX_REMOVED_SHARE = 0.9
 # A saving must exceed these milliseconds, plus this share of the time in which stages ran. The first decides in short
 # runs and the second in long ones. Timings alone are noisy, so faults that Spark also counts need less.
 _TIMED, _COUNTED = (1500, 0.05), (200, 0.03)
@@ -152,6 +154,11 @@ def stage_finding(
 
 def seconds(ms: float | np.floating) -> float:
     return round(float(ms) / 1000, 2)
+
+
+def removed_shares(run: RunColumns, removed_ms: Floats) -> Floats:
+    """Return the share of each stage that goes away with so much of its tasks' time."""
+    return np.minimum(removed_ms / np.maximum(run.stage_task_ms, 1), MAX_REMOVED_SHARE)
 
 
 def hours(ms: float | np.floating) -> float:

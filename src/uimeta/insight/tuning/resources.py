@@ -75,7 +75,7 @@ def memory_proposals(latest: PastRun, runs: Sequence[PastRun], fewer: int | None
     least_factor = max(run.measure.records for run in runs) / max(*(run.measure.records for run in sampled), 1)
     need_bytes = max(_heap_need(run, executors, max(growth(run, runs), least_factor)) for run in sampled)
     if remedy := _smaller(latest, _HEAP_KEY, need_bytes):
-        peak_bytes = max(max(_peaks(run, "JVMHeapMemory")) for run in sampled)
+        peak_bytes = max(max(run.capacity.peaks("JVMHeapMemory")) for run in sampled)
         evidence = f"no executor's heap was seen above {size(peak_bytes)}"
         reason = _WORKERS_NEED_ROOM if _hides_workers(latest, runs) else None
         yield freeing(FindingKind.OVERSIZED_MEMORY, _HEAP_KEY, remedy, evidence, reason)
@@ -179,7 +179,7 @@ def _executors_for_caches(latest: PastRun, runs: Sequence[PastRun]) -> int:
     counts = [1]
     for run in runs:
         if run.columns.stages["has_persisted_rdd"].any():
-            stored_bytes = sum(_peaks(run, "OnHeapStorageMemory")) + sum(_peaks(run, "OffHeapStorageMemory"))
+            stored_bytes = sum(run.capacity.peaks("OnHeapStorageMemory") + run.capacity.peaks("OffHeapStorageMemory"))
             fitting = ceil(growth(run, runs) * stored_bytes / max(room_bytes, 1))
             counts.append(fitting if _is_sampled(run) else latest.capacity.peak_executors)
     return max(counts)
@@ -211,11 +211,6 @@ def _more_executors(latest: PastRun, ceiling: int | None) -> Iterator[Proposal]:
         yield Proposal(EXECUTORS, remedy, evidence, *savings)
 
 
-def _peaks(run: PastRun, name: str) -> list[int]:
-    position = EXECUTOR_METRICS.index(name)
-    return [executor.peaks[position] for executor in run.capacity.executors if executor.peaks] or [0]
-
-
 def _is_sampled(run: PastRun, name: str = "JVMHeapMemory") -> bool:
     """Return whether nearly all its work was on executors whose memory was sampled, and more than once or twice."""
     position = EXECUTOR_METRICS.index(name)
@@ -227,23 +222,21 @@ def _is_sampled(run: PastRun, name: str = "JVMHeapMemory") -> bool:
 
 
 def _heap_need(run: PastRun, executors: int, factor: float) -> float:
-    fraction = max(run.settings.number("spark.memory.fraction"), 0.1)
+    cached_bytes = run.capacity.peaks("OnHeapStorageMemory")
     # Fewer executors each hold more of what is cached.
-    moved_bytes = max(sum(_peaks(run, "OnHeapStorageMemory")) / executors - max(_peaks(run, "OnHeapStorageMemory")), 0)
-    # The heap is only sampled, but what tasks took of it is counted.
-    tasks_bytes = int(run.columns.tasks["peak_execution_bytes"].max(initial=0)) * run.capacity.usual_slots
-    managed_bytes = max(*_peaks(run, "OnHeapUnifiedMemory"), 0 if run.settings.off_heap_bytes else tasks_bytes)
-    used_bytes = max(*_peaks(run, "JVMHeapMemory"), managed_bytes / fraction)
-    return _RESERVED_BYTES + factor * (used_bytes + moved_bytes / fraction)
+    moved_bytes = max(sum(cached_bytes) / executors - max(cached_bytes), 0)
+    used_bytes = run.capacity.used_heap_bytes(run.columns.tasks, run.settings)
+    return _RESERVED_BYTES + factor * (used_bytes + moved_bytes / run.settings.managed_fraction)
 
 
 def _overhead_need(run: PastRun, runs: Sequence[PastRun]) -> float:
     """Return the memory outside the heap. The JVM's share of it is at most its resident size less its used heap."""
+    peaks = run.capacity.peaks
     jvm_bytes = max(
-        max(_peaks(run, "ProcessTreeJVMRSSMemory")) - max(_peaks(run, "JVMHeapMemory")),
-        max(_peaks(run, "JVMOffHeapMemory")) + max(_peaks(run, "DirectPoolMemory")),
+        max(peaks("ProcessTreeJVMRSSMemory")) - max(peaks("JVMHeapMemory")),
+        max(peaks("JVMOffHeapMemory")) + max(peaks("DirectPoolMemory")),
     )
-    others_bytes = max(_peaks(run, "ProcessTreePythonRSSMemory")) + max(_peaks(run, "ProcessTreeOtherRSSMemory"))
+    others_bytes = max(peaks("ProcessTreePythonRSSMemory")) + max(peaks("ProcessTreeOtherRSSMemory"))
     return 1.5 * jvm_bytes + growth(run, runs) * others_bytes
 
 

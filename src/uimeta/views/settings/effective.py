@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 
+from uimeta.model.application import Attempt
 from uimeta.model.stages import Stage
 from uimeta.views.application import Application
 from uimeta.views.settings.defaults import SparkVersion, declaration, name_in, names_in
@@ -65,9 +66,8 @@ class EffectiveSettings:
     @classmethod
     def of(cls, app: Application, stage: Stage | None = None) -> "EffectiveSettings":
         """Return the settings with which the application started, or those with which one of its stages ran."""
-        version = tuple(map(int, re.findall(r"[0-9]{1,9}", app.attempt.spark_version)[:2]))
         values = app.spark_properties
-        version = version or _version_of_runtime(values.get(_RUNTIME, ""))
+        version = version_of(app.attempt, values)
         settings = cls(version, values, read_hadoop=lambda: app.environment().hadoop, app_name=app.attempt.name)
         if stage and stage.resource_profile_id:
             own = (profile for profile in app.resource_profiles() if profile.id == stage.resource_profile_id)
@@ -199,6 +199,11 @@ class EffectiveSettings:
         return self.size_bytes("spark.memory.offHeap.size") if self.is_on("spark.memory.offHeap.enabled") else 0
 
     @property
+    def managed_fraction(self) -> float:
+        """The share of the heap that Spark gives to tasks and caches. It is never so small that it cannot divide."""
+        return max(self.number("spark.memory.fraction"), 0.1)
+
+    @property
     def container_bytes(self) -> int:
         """The memory that YARN or Kubernetes reserves for one executor."""
         beside_heap = ("spark.executor.memoryOverhead", "spark.executor.pyspark.memory")
@@ -231,6 +236,12 @@ class EffectiveSettings:
         heap_mib = (self.size_bytes(f"spark.{role}.memory") or GIB) // MIB
         least_bytes = self.size_bytes(f"spark.{role}.minMemoryOverhead") if self.version >= (4, 0) else 384 * MIB
         return max(int(factor * heap_mib) * MIB, least_bytes)
+
+
+def version_of(attempt: Attempt, properties: Mapping[str, str]) -> SparkVersion:
+    """Return the major and minor version of the Spark that ran an attempt, or nothing if its log does not tell."""
+    logged = tuple(map(int, re.findall(r"[0-9]{1,9}", attempt.spark_version)[:2]))
+    return logged or _version_of_runtime(properties.get(_RUNTIME, ""))
 
 
 def _version_of_runtime(runtime: str) -> SparkVersion:
