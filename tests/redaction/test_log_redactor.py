@@ -57,6 +57,12 @@ def test_a_line_is_masked_alike_wherever_it_stands_and_only_once(lines):
     assert redactor.redact(spelled(lines, True)) == spelled(lines, True)
 
 
+def test_blocks_that_threads_take_apart_are_masked_in_order_by_the_rules_of_an_earlier_one():
+    blocks = [HEAD, *(spelled([line], False) for line in LINES)]
+    _, *masked = LogRedactor([r"\bpin\b"]).redact_all(blocks, 3)
+    assert masked == [spelled([line], True) for line in LINES]
+
+
 def test_a_large_block_is_masked_throughout_by_the_rules_that_it_holds():
     lines = [*LINES[:2], (json.dumps({"Event": "Filler", "text": "x" * 300_000}), "")] * 10
     assert LogRedactor().redact(HEAD + spelled(lines, False)).partition(b"\n")[2] == spelled(lines, True)

@@ -47,7 +47,8 @@ class _Framing(NamedTuple):
 
 _FRAMINGS = {
     PLAIN: _Framing(bytes),
-    "zstd": _Framing(zstandard.compress),
+    # Spark uses this level too.
+    "zstd": _Framing(lambda data: zstandard.compress(data, 1)),
     "gzip": _Framing(lambda data: gzip.compress(data, compresslevel=1)),
     "lz4": _Framing(_lz4_block, _JAVA_BLOCK_BYTES, trailer=_lz4_block(b"")),
     "snappy": _Framing(_snappy_chunk, _JAVA_BLOCK_BYTES, header=b"\x82SNAPPY\0" + struct.pack(">II", 1, 1)),

@@ -6,10 +6,10 @@ searched once, and only the places where a suspect one stands are rewritten.
 
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -18,6 +18,7 @@ import numpy.typing as npt
 from uimeta.columns import Ints
 from uimeta.events.core import EnvironmentUpdate
 from uimeta.extras import has_pyarrow
+from uimeta.processes import reading_ahead
 from uimeta.redaction.lines import is_known_event, redact_damaged, redact_json, unescaped
 from uimeta.redaction.redactor import Redactor
 from uimeta.redaction.secrets import telltale_positions, utf8
@@ -56,15 +57,21 @@ class LogRedactor:
 
     def redact(self, block: bytes) -> bytes:
         """Return whole lines with their secrets masked. Every other byte stays, and so does the number of lines."""
+        return self._redacted(block, _pieces(block))
+
+    def redact_all(self, blocks: Iterable[bytes], threads: int) -> Iterator[bytes]:
+        """Yield each block as `redact` returns it. Finding its strings is most of the work, and the threads do that."""
+        for block, pieces in reading_ahead(lambda block: (block, list(_pieces(block))), blocks, threads):
+            yield self._redacted(block, pieces)
+
+    def _redacted(self, block: bytes, pieces: "Iterable[_Piece]") -> bytes:
         self._read_environment(block)
-        pieces, start, done = [], 0, 0
-        while start < len(block):
-            end = block.find(b"\n", start + _PIECE_BYTES) + 1 or len(block)
-            for first, last, replacement in sorted(self._edits(block[start:end])):
-                pieces += [block[done : start + first], replacement]
-                done = start + last
-            start = end
-        return b"".join([*pieces, block[done:]]) if pieces else block
+        parts, done = [], 0
+        for piece in pieces:
+            for first, last, replacement in sorted(self._edits(piece)):
+                parts += [block[done : piece.start + first], replacement]
+                done = piece.start + last
+        return b"".join([*parts, block[done:]]) if parts else block
 
     def _read_environment(self, data: bytes) -> None:
         if self._has_environment or b"SparkListenerEnvironmentUpdate" not in data:
@@ -79,17 +86,11 @@ class LogRedactor:
                     self._cached_field.cache_clear()
                     return
 
-    def _edits(self, data: bytes) -> Iterator[Edit]:
-        damaged = list(_damaged_lines(data))
-        if damaged:
-            # Their quotes need not pair up, so they are blanked before strings are looked for.
-            blanked = bytearray(data)
-            for start, end in damaged:
-                blanked[start:end] = bytes(end - start)
-                if (redacted := redact_damaged(line := data[start:end], self._redactor)) != line:
-                    yield start, end, redacted
-            data = bytes(blanked)
-        strings = _Strings(data)
+    def _edits(self, piece: "_Piece") -> Iterator[Edit]:
+        for start, line in piece.damaged:
+            if (redacted := redact_damaged(line, self._redactor)) != line:
+                yield start, start + len(line), redacted
+        data, strings = piece.data, piece.strings
         line_end, done, known = 0, 0, True
         for start, end, inside in strings.fields(self._suspects(strings)):
             if start >= line_end:
@@ -129,6 +130,30 @@ class LogRedactor:
         if content.startswith('{"') and self._redact_field(field := utf8(content), b"") != field:
             return True
         return self._redactor.pattern_matches(utf8(content))
+
+
+class _Piece(NamedTuple):
+    """Some lines of a block, taken apart as far as that needs no rules."""
+
+    start: int
+    # The lines that are not JSON are blanked in `data`, because their quotes need not pair up.
+    damaged: list[tuple[int, bytes]]
+    data: bytes
+    strings: "_Strings"
+
+
+def _pieces(block: bytes) -> Iterator[_Piece]:
+    start = 0
+    while start < len(block):
+        end = block.find(b"\n", start + _PIECE_BYTES) + 1 or len(block)
+        data = block[start:end]
+        if damaged := [(first, data[first:last]) for first, last in _damaged_lines(data)]:
+            blanked = bytearray(data)
+            for first, line in damaged:
+                blanked[first : first + len(line)] = bytes(len(line))
+            data = bytes(blanked)
+        yield _Piece(start, damaged, data, _Strings(data))
+        start = end
 
 
 def _damaged_lines(data: bytes) -> Iterator[tuple[int, int]]:

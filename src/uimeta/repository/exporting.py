@@ -15,6 +15,7 @@ from uimeta.ingest.head import LogHead
 from uimeta.ingest.patterns import with_stored_patterns
 from uimeta.kept_events import KeptEventLog, KeptEvents
 from uimeta.model.attempt_id import AttemptId
+from uimeta.processes import usable_cores
 from uimeta.redaction import LogRedactor
 from uimeta.repository.errors import UnresolvedApplication
 from uimeta.repository.locator import Locator, logs_of_one_application, names_a_log
@@ -23,7 +24,10 @@ from uimeta.snapshot import CorruptSnapshot, Head
 from uimeta.storage import AlreadyExists, Store
 from uimeta.storage.stream import open_stream
 from uimeta.views.application import Application
-from uimeta.views.download import redacted_blocks
+from uimeta.views.download import whole_text
+
+# More would only wait for the thread that reads and compresses.
+_MAX_THREADS = 3
 
 
 class ExportRefused(UimetaError):
@@ -41,8 +45,9 @@ def export_log(log: EventLog, attempt: AttemptId, target: Store, codec: str, pat
     """Write the log's parts as one file, named as Spark would name it. The file appears complete or not at all."""
     name = spark_log_name(*attempt) + ("" if codec == PLAIN else f".{codec}") + IN_PROGRESS * log.in_progress
     reader, redactor = LogReader(log), LogRedactor(patterns, read_head(log))
+    blocks = redactor.redact_all(whole_text(reader), min(usable_cores(), _MAX_THREADS))
     try:
-        with open_stream(memoryview(data) for data in encode(redacted_blocks(reader, redactor), codec)) as stream:
+        with open_stream(memoryview(data) for data in encode(blocks, codec)) as stream:
             target.create(name, stream, log.access)
     except AlreadyExists:
         raise ExportRefused(f"{target.url_of(name)} exists already; remove it, or export to another place") from None

@@ -56,7 +56,7 @@ def _zipped(logs: Iterable[tuple[EventLog, LogRedactor]]) -> Iterator[bytes]:
 def _write_part(archive: zipfile.ZipFile, log: EventLog, part: Part, redactor: LogRedactor) -> Iterator[None]:
     """Write one part of a log to the zip, and yield after each block so that it can be sent."""
     reader = LogReader(log.alone(part))
-    blocks = redacted_blocks(reader, redactor)
+    blocks = map(redactor.redact, whole_text(reader))
     first = next(blocks)
     codec = codec_named_by(part.name)
     may_be_large = part.file.size > _SMALL_ENTRY_BYTES or reader.cursor.codec not in ("", PLAIN, codec)
@@ -68,11 +68,11 @@ def _write_part(archive: zipfile.ZipFile, log: EventLog, part: Part, redactor: L
             yield
 
 
-def redacted_blocks(reader: LogReader, redactor: LogRedactor) -> Iterator[bytes]:
-    """Yield all of the reader's text, with secrets masked. There is always at least one block."""
+def whole_text(reader: LogReader) -> Iterator[bytes]:
+    """Yield all of the reader's text, with its last line even if that has not ended. There is always a block."""
     for block in reader:
-        yield redactor.redact(block.data)
-    yield redactor.redact(reader.tail)
+        yield block.data
+    yield reader.tail
 
 
 def _entry(path: str, modified_ms: int) -> zipfile.ZipInfo:
