@@ -35,7 +35,7 @@ class TaskBaseline:
     def expected_ms(self) -> Floats:
         """The median, or more for the first tasks of a stage on an executor, which are compared with their like."""
         run, stages = self._run, self._run.by_stage
-        first_wave = run.in_first_wave(Groups.by(stages.ids << 32 | run.tasks["executor_id"]))
+        first_wave = run.in_first_wave(stages.split(run.tasks["executor_id"]))
         peers = Groups(stages.ids * 3 + np.where(run.task_is_cold, 2, first_wave), stages.size * 3)
         first_ms = peers.median(self.work_ms, run.task_is_eligible & (first_wave | run.task_is_cold))[peers.ids]
         return self.median_ms + np.clip(first_ms - self.median_ms, 0, _MAX_WARM_UP_MS)

@@ -22,8 +22,18 @@ class Groups:
 
     @classmethod
     def by(cls, keys: Ints) -> "Groups":
+        """Return a group for each distinct key, in their order."""
+        if len(keys) and keys.min() >= 0 and keys.max() < len(keys):
+            # Counting is several times as quick as sorting.
+            ranks = (np.bincount(keys) > 0).cumsum()
+            return cls(ranks[keys] - 1, int(ranks[-1]))
         distinct, ids = np.unique(keys, return_inverse=True)
         return cls(ids, len(distinct))
+
+    def split(self, keys: Ints) -> "Groups":
+        """Return a group for each distinct key within each of these groups."""
+        offsets = keys - keys.min(initial=0)
+        return Groups.by(self.ids * (offsets.max(initial=0) + 1) + offsets)
 
     def sum(self, values: Ints | Floats | Mask) -> Floats:
         return np.bincount(self.ids, values, self.size).astype(np.float64)

@@ -37,7 +37,7 @@ def bad_hosts(context: RuleContext) -> RuleResult:
 class _Hosts:
     def __init__(self, run: RunColumns, baseline: TaskBaseline) -> None:
         self._run, self._baseline, tasks = run, baseline, run.tasks
-        self._column = "host" if len(np.unique(tasks["host"])) > 1 else "executor_id"
+        self._column = "host" if (tasks["host"] != tasks["host"][:1]).any() else "executor_id"
         self._places = places = Groups(tasks[self._column], len(tasks.table.labels[self._column]))
 
         self._timed = (
@@ -48,7 +48,7 @@ class _Hosts:
         )
         self._percent = 100 * baseline.work_ms / np.maximum(baseline.expected_ms, 1)
         # A host may be slow throughout, or only while one stage runs.
-        visits = Groups.by(run.by_stage.ids << 32 | places.ids)
+        visits = run.by_stage.split(places.ids)
         self.slow = run.task_is_eligible & (self._in_slow(places, min_tasks=2) | self._in_slow(visits, min_tasks=3))
 
         self._failed = tasks.where("reason", "ExceptionFailure".__eq__)
@@ -83,7 +83,7 @@ class _Hosts:
     def _where_failures_gather(self) -> Mask:
         run, places = self._run, self._places
         # One bad record fails again and again in one place too, so several different tasks must have failed.
-        work = Groups.by(run.by_stage.ids << 32 | run.tasks["index"])
+        work = run.by_stage.split(run.tasks["index"])
         different = places.sum(self._failed / np.maximum(work.sum(self._failed), 1)[work.ids]).round()
         failures = places.sum(self._failed)
         successes = places.sum(run.tasks.succeeded & (run.per_task(run.by_stage.sum(self._failed)) > 0))
