@@ -1,5 +1,7 @@
 """A job across its runs, and the jobs that use a table or a setting."""
 
+from importlib import import_module
+
 import pytest
 
 import uimeta
@@ -144,6 +146,13 @@ def test_a_setting_is_found_also_where_the_program_set_it(sql_run):
         in_session = [use for use in client.get(f"{API}/settings?key=spark.sql.").json() if use["query_id"] is not None]
         assert "set by the program" in client.get("/fleet/settings/", params={"key": in_session[0]["key"]}).text
     assert (master["value"][:5], master["query_id"]) == ("local", None)
+
+
+def test_many_queries_give_the_operators_that_few_do(sql_run, monkeypatch):
+    snapshots, app_id = sql_run
+    one_by_one = uimeta.open(app_id, snapshots=snapshots).operators
+    monkeypatch.setattr(import_module("uimeta.views.plans.operators"), "_MAX_CACHED_PLANS", 0)
+    assert len(one_by_one) and uimeta.open(app_id, snapshots=snapshots).operators == one_by_one
 
 
 def test_operators_and_stages_name_their_query_as_sparks_api_does(sql_run):

@@ -4,9 +4,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from uimeta.model.sql import EXECUTIONS
 from uimeta.views.application import Application
-from uimeta.views.plans import MetricMeaning, OperatorRole, PlanOperator, operators
+from uimeta.views.plans import MetricMeaning, OperatorRole, PlanOperator, operators_of_all
 from uimeta.views.plans.descriptions import created_table
 
 _BYTES = (MetricMeaning.BYTES_READ, MetricMeaning.BYTES_WRITTEN, MetricMeaning.SHUFFLE_BYTES, MetricMeaning.DATA_BYTES)
@@ -63,8 +62,8 @@ def dataset_name(text: str) -> str:
 def operator_rows(app: Application) -> Iterator[OperatorRow]:
     # The keys are root queries. One that creates a table leaves the writing to a query that knows only a path.
     created: dict[int, str | None] = {}
-    for execution in app.source.scan(EXECUTIONS):
-        for operator in operators(app, execution.id):
+    for execution, plan in operators_of_all(app):
+        for operator in plan:
             if "TableAsSelect" in operator.name:
                 created[execution.root_id] = created_table(app.plan_text(execution.id))
             rows = _amount(operator, MetricMeaning.ROWS_WRITTEN) if operator.rows is None else operator.rows

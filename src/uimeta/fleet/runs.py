@@ -16,13 +16,11 @@ from uimeta.fleet.reader import ColumnTest, Fleet
 from uimeta.fleet.run_table import ID_COLUMNS, outcomes_now, run_table
 from uimeta.fleet.scope import JOB, TAG, USER, FleetScope
 from uimeta.fleet.tables import FleetTable
-from uimeta.model.application import Outcome
+from uimeta.model.application import EARLIEST_MS, Outcome
 from uimeta.text import DAY_MS
 from uimeta.views.activity import Floats
 from uimeta.views.cost import money
 
-# Some tools give a copied file a time before Spark existed.
-_YEAR_2010_MS = 1_262_304_000_000
 _HELD = ("core_hours", "memory_gib_hours")
 _SAVINGS = ("saving_core_hours", "saving_gib_hours")
 
@@ -186,7 +184,8 @@ def _starts(fleet: Fleet, rows: Ints) -> tuple[Ints, int]:
     """
     starts_ms, written_ms = fleet.index.numbers("since_ms")[rows], fleet.index.numbers("source_modified_ms")[rows]
     now_ms = time.time_ns() // 1_000_000
-    written_ms = np.where(written_ms > _YEAR_2010_MS, np.minimum(written_ms, now_ms), now_ms)
+    # Some tools give a copied file a time before Spark existed.
+    written_ms = np.where(written_ms > EARLIEST_MS, np.minimum(written_ms, now_ms), now_ms)
     is_ahead = starts_ms > written_ms + DAY_MS
     starts_ms = np.where(is_ahead, written_ms, starts_ms)
     return starts_ms, int((starts_ms if is_ahead.all() else starts_ms[~is_ahead]).max(initial=0))

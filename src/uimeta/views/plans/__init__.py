@@ -3,7 +3,7 @@
 from uimeta.views.plans.descriptions import Join, JoinStrategy, Relation, without_ids
 from uimeta.views.plans.engines import MetricMeaning, OperatorRole, role_of
 from uimeta.views.plans.metrics import OperatorMetric
-from uimeta.views.plans.operators import PlanOperator, downstream, operators, read_plan, upstream
+from uimeta.views.plans.operators import PlanOperator, downstream, operators, operators_of_all, read_plan, upstream
 from uimeta.views.plans.revisions import revisions
 from uimeta.views.plans.stages import StagePlan, plans_of_stage
 
@@ -18,6 +18,7 @@ __all__ = [
     "StagePlan",
     "downstream",
     "operators",
+    "operators_of_all",
     "plans_of_stage",
     "read_plan",
     "revisions",

@@ -166,6 +166,7 @@ def read_join(name: str, text: str) -> Join:
     )
 
 
+@lru_cache(maxsize=256)
 def read_scan(name: str, text: str, location: str | None = None) -> Relation:
     """Return what a scan reads. `location` replaces the one in the description, which Spark cuts at 100 characters."""
     fields = _fields(text)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from uimeta.model.sql import MetricValue, Plan, PlanNode
+from uimeta.model.sql import EXECUTIONS, METRIC_VALUES, PLANS, Execution, MetricValue, Plan, PlanNode
 from uimeta.views.application import Application
 from uimeta.views.plans import descriptions
 from uimeta.views.plans.descriptions import MAX_PARSED_CHARS, Join, Relation, items, list_after, without_ids
@@ -23,6 +23,7 @@ _PASS_ROWS_ON = (
 )
 _OTHERS_TIME = (MetricMeaning.CUMULATIVE_TIME, MetricMeaning.WAITING_TIME)
 _MAX_SUMMARY_CHARS = 400
+_MAX_CACHED_PLANS = 1000
 # The description ends in the number of the kind of UDF.
 _ARROW_BATCHED_UDF = ", 101"
 _MORE_FIELDS = re.compile(r"\.\.\. ([0-9]{1,9}) more fields?")
@@ -171,6 +172,16 @@ def operators(app: Application, execution_id: int) -> list[PlanOperator]:
         lambda: read_plan(app.plan(execution_id), app.metric_values(execution_id)),
         lambda plan: sum(1000 + 2 * len(operator.description) + 350 * len(operator.metrics) for operator in plan),
     )
+
+
+def operators_of_all(app: Application) -> Iterator[tuple[Execution, list[PlanOperator]]]:
+    """Yield each query with its operators. Many queries are read in one pass, and kept out of the cache."""
+    if app.snapshot.count(EXECUTIONS) <= _MAX_CACHED_PLANS:
+        return ((execution, operators(app, execution.id)) for execution in app.source.scan(EXECUTIONS))
+    executions = app.executions()
+    ids = [execution.id for execution in executions]
+    stored = zip(executions, app.each_of(PLANS, ids), app.each_of(METRIC_VALUES, ids), strict=True)
+    return ((execution, read_plan(plan or Plan(), values or {})) for execution, plan, values in stored)
 
 
 def upstream(
