@@ -1,20 +1,17 @@
 """Zip files, such as the History Server's download button gives, read in place in any store."""
 
 import io
-import os
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
 from uimeta.eventlog.errors import UnreadableLog
 from uimeta.storage import Entry, Store
-
-if TYPE_CHECKING:
-    from _typeshed import WriteableBuffer
+from uimeta.storage.stream import RangedFile
 
 SEPARATOR = "!/"
 MAGIC = b"PK\x03\x04"
@@ -59,38 +56,9 @@ class Archive:
 
     @contextmanager
     def _zip(self) -> Iterator[zipfile.ZipFile]:
+        file = RangedFile(self.store, self.file.path, self.file.size)
         try:
-            with zipfile.ZipFile(io.BufferedReader(_Ranges(self.store, self.file), 1 << 20)) as archive:
+            with zipfile.ZipFile(io.BufferedReader(file, 1 << 20)) as archive:
                 yield archive
         except (*ZIP_ERRORS, KeyError, OSError) as error:
             raise UnreadableLog(self.url, f"the zip is damaged or incomplete ({error}); download it again") from error
-
-
-class _Ranges(io.RawIOBase):
-    """A seekable view of a stored file."""
-
-    def __init__(self, store: Store, file: Entry) -> None:
-        self._store = store
-        self._file = file
-        self._position = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET, /) -> int:
-        position = offset + {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._file.size}[whence]
-        if position < 0:
-            raise OSError("it points before its own start")
-        self._position = position
-        return position
-
-    def readinto(self, buffer: "WriteableBuffer", /) -> int:
-        view = memoryview(buffer)
-        length = min(len(view), self._file.size - self._position)
-        data = self._store.read(self._file.path, self._position, length) if length > 0 else b""
-        view[: len(data)] = data
-        self._position += len(data)
-        return len(data)

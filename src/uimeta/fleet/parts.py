@@ -4,7 +4,6 @@ So an attempt's rows come and go all at once, and a query still reads only the c
 writes before it deletes, so any number of processes may make one at the same time.
 """
 
-import io
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -26,7 +25,8 @@ from uimeta.fleet.arrow import TYPES
 from uimeta.fleet.files import JOURNAL, PARTS, VERSION, FleetFile, FleetFiles
 from uimeta.fleet.rows import AttemptRows, decode
 from uimeta.fleet.tables import INT, STORED, TEXT
-from uimeta.storage import Access, NotFound, Store, StoreError
+from uimeta.storage import Access, NotFound, StoreError
+from uimeta.storage.stream import RangedFile
 
 SCHEMA = pa.schema(
     {"key": TYPES[INT], "rows": TYPES[INT], "redaction": TYPES[TEXT]}
@@ -40,6 +40,7 @@ DAMAGED = (OSError, pa.ArrowException, zstandard.ZstdError, msgspec.DecodeError)
 # This bounds the memory that merging or reading one file takes.
 MAX_FILE_ROWS = 200_000
 _FILES_PER_MERGE = 4
+# A file's tail has its footer, and may be all of it.
 _TAIL_BYTES = 128 << 10
 
 # It takes distinct texts and the names of the redaction rules that they were stored under, and returns which pass.
@@ -62,34 +63,10 @@ def to_table(attempts: Sequence[AttemptRows]) -> pa.Table:
     return pa.table(columns | stored, schema=pa.schema(map(SCHEMA.field, columns | stored)))
 
 
-class _Ranges(io.RawIOBase):
-    """A stored file, read by ranges. Its tail, which has the footer and may be all of it, is read once."""
-
-    def __init__(self, store: Store, file: FleetFile) -> None:
-        self._store, self._file, self._at = store, file, 0
-        self._tail = store.read_tail(file.path, _TAIL_BYTES)
-
-    def readable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._at = offset + {io.SEEK_SET: 0, io.SEEK_CUR: self._at, io.SEEK_END: self._file.size}[whence]
-        return self._at
-
-    def read(self, size: int = -1) -> bytes:
-        length = self._file.size - self._at if size < 0 else size
-        if (in_tail := self._at - self._file.size + len(self._tail)) >= 0:
-            data = self._tail[in_tail : in_tail + length]
-        else:
-            data = self._store.read(self._file.path, self._at, length)
-        self._at += len(data)
-        return data
-
-
 class FleetPart:
     """Some attempts' rows: an open Parquet file, or a table that was made from the journal or from snapshots."""
 
-    def __init__(self, source: _Ranges | pa.Table) -> None:
+    def __init__(self, source: RangedFile | pa.Table) -> None:
         self._open = partial(pq.ParquetFile, cast(Any, source), pre_buffer=False, page_checksum_verification=True)
         self._source = source if isinstance(source, pa.Table) else self._open()
         # A file of an older version lacks some columns.
@@ -98,7 +75,9 @@ class FleetPart:
 
     @classmethod
     def open(cls, files: FleetFiles, file: FleetFile) -> "FleetPart":
-        return cls(to_table([decode(files.store.read(file.path))]) if file.in_journal else _Ranges(files.store, file))
+        if file.in_journal:
+            return cls(to_table([decode(files.store.read(file.path))]))
+        return cls(RangedFile(files.store, file.path, file.size, _TAIL_BYTES))
 
     def read(self, names: Sequence[str] | None = None, test: TextTest | None = None) -> pa.Table:
         """Returns the named columns.

@@ -37,7 +37,11 @@ from uimeta.fleet.tables import (
 from uimeta.model.application import Outcome, Totals
 from uimeta.processes import reading_ahead
 from uimeta.settings import Settings
-from uimeta.snapshot import CorruptSnapshot, NewerSnapshot, RecordCache, SnapshotGone, SnapshotStore
+from uimeta.snapshot import (
+    SNAPSHOT_UNREADABLE,
+    RecordCache,
+    SnapshotStore,
+)
 from uimeta.storage import Access, Store, StoreError
 from uimeta.views.application import Application
 
@@ -257,7 +261,7 @@ class Fleet:
                     if self._give_up_at == np.inf or not app.attempt.is_very_long:
                         return question(app), head.entry.access
                     self.left_out[ids] = "it is too long to diagnose in passing"
-            except (CorruptSnapshot, NewerSnapshot, SnapshotGone) as error:
+            except SNAPSHOT_UNREADABLE as error:
                 self.left_out[ids] = str(error)
             return None
 

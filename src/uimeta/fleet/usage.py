@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from uimeta.fleet.arrow import TYPES, encoded
+from uimeta.fleet.batches import gathered
 from uimeta.fleet.plan_rows import dataset_name
 from uimeta.fleet.reader import ColumnTest
 from uimeta.fleet.runs import FleetRuns, best_of_each
@@ -44,7 +45,7 @@ def dataset_users(runs: FleetRuns, text: str) -> pa.Table:
     If no table or path has exactly this name, those that contain it are meant. A table is also used through its path.
     """
     names, wanted = ("name", "direction", "path", "query_id", *_AMOUNTS), dataset_name(text)
-    pieces = list(_joined(_pieces(runs, DATASETS, names), _ROWS_AT_ONCE))
+    pieces = list(_joined(_pieces(runs, DATASETS, names)))
     rows = pa.concat_tables(pieces)
     distinct = pc.unique(rows["name"])
     meant = distinct.filter(_named(distinct, wanted))
@@ -100,7 +101,7 @@ def _by_job(runs: FleetRuns, pieces: Iterable[pa.Table], keys: tuple[str, ...], 
         own = {"job_hash": runs.numbers("job_hash")[places], "runs": places, "latest": latest}
         return grouped(pa.table({name: rows[name] for name in rows.column_names} | own), "count_distinct")
 
-    found = reduce(lambda *both: grouped(pa.concat_tables(both), "sum"), map(of_rows, _joined(pieces, _ROWS_AT_ONCE)))
+    found = reduce(lambda *both: grouped(pa.concat_tables(both), "sum"), map(of_rows, _joined(pieces)))
     latest_ranks, query_ids = np.divmod(found["latest"].to_numpy(), _QUERY_IDS)
     columns = {name: found[name] for name in (*keys[:-1], "runs")}
     latest = by_start[latest_ranks]
@@ -109,13 +110,5 @@ def _by_job(runs: FleetRuns, pieces: Iterable[pa.Table], keys: tuple[str, ...], 
     return pa.table(columns).sort_by([("runs", "descending"), ("start_ms", "descending")])
 
 
-def _joined(pieces: Iterable[pa.Table], rows: int) -> Iterator[pa.Table]:
-    """Yield the pieces joined into tables of at least this many rows, apart from the last."""
-    held, count = [], 0
-    for piece in pieces:
-        held.append(piece)
-        if (count := count + len(piece)) >= rows:
-            yield pa.concat_tables(held)
-            held, count = [], 0
-    if held:
-        yield pa.concat_tables(held)
+def _joined(pieces: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    return map(pa.concat_tables, gathered(pieces, len, _ROWS_AT_ONCE))

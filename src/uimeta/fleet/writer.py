@@ -3,10 +3,13 @@
 import logging
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from operator import attrgetter
 
 from xxhash import xxh32_intdigest
 
+from uimeta.errors import describe_error
 from uimeta.extras import has_pyarrow
+from uimeta.fleet.batches import gathered
 from uimeta.fleet.files import JOURNAL, FleetFiles
 from uimeta.fleet.rows import AttemptRows, encode, rows_of
 from uimeta.model.attempt_id import AttemptId
@@ -34,7 +37,7 @@ def write_rows(settings: Settings, store: Store, attempts: Sequence[AttemptId], 
     try:
         write(FleetFiles(store, settings.tenant), _rows(settings, store, attempts), access)
     except Exception as error:
-        logger.info("some of the fleet's rows are left to its readers: %s", error)
+        logger.info("some of the fleet's rows are left to its readers: %s", describe_error(error))
 
 
 def _write_journal(files: FleetFiles, attempts: Iterator[AttemptRows], access: Access | None) -> None:
@@ -51,12 +54,8 @@ def _write_journal(files: FleetFiles, attempts: Iterator[AttemptRows], access: A
 def _write_parts(files: FleetFiles, attempts: Iterator[AttemptRows], access: Access | None) -> None:
     from uimeta.fleet import parts
 
-    for first in attempts:
-        held, rows = [first], first.rows
-        while rows < parts.MAX_FILE_ROWS and (attempt := next(attempts, None)):
-            held.append(attempt)
-            rows += attempt.rows
-        parts.write(files, parts.to_table(held), access)
+    for table in map(parts.to_table, gathered(attempts, attrgetter("rows"), parts.MAX_FILE_ROWS)):
+        parts.write(files, table, access)
     _merger.submit(parts.merge, files).result()
 
 
@@ -68,7 +67,7 @@ def _rows(settings: Settings, store: Store, attempts: Sequence[AttemptId]) -> It
             snapshot = snapshots.open(*attempt)
             return rows_of(Application(snapshot, settings, snapshots.cache)) if snapshot and snapshot.is_final else None
         except Exception as error:
-            logger.info("the fleet's rows of %s are left to its readers: %s", attempt, error)
+            logger.info("the fleet's rows of %s are left to its readers: %s", attempt, describe_error(error))
             return None
 
     return filter(None, overlapping(rows_if_final, attempts, store.is_local))

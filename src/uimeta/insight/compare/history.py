@@ -15,7 +15,7 @@ from uimeta.model.application import Attempt, Outcome
 from uimeta.model.environment import ENVIRONMENT
 from uimeta.model.job_identity import identifying_values, job_name, key_values
 from uimeta.settings import Settings
-from uimeta.snapshot import CorruptSnapshot, NewerSnapshot, SnapshotGone, SnapshotStore
+from uimeta.snapshot import SNAPSHOT_UNREADABLE, SnapshotStore
 from uimeta.storage import StoreError
 from uimeta.views.application import Application, silent_before_ms
 
@@ -80,7 +80,7 @@ class JobHistory:
                 return
 
     def _stored_keys(self, entry: CatalogEntry) -> dict[str, str]:
-        with suppress(CorruptSnapshot, NewerSnapshot, SnapshotGone):
+        with suppress(*SNAPSHOT_UNREADABLE):
             if (snapshot := self._snapshots.open(*entry.attempt.id)) and (environment := snapshot.get(ENVIRONMENT)):
                 return key_values(environment.spark, self._job_keys)
         return {}
