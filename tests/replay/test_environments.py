@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.replay.feeding import environment, replayed
+from testing.logs.events import environment
+from tests.replay.feeding import replayed
 from uimeta.model.environment import ENVIRONMENT
 from uimeta.redaction.secrets import MASK
 
