@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from uimeta.views.application import Application
 from uimeta.views.plans import MetricMeaning, OperatorRole, PlanOperator, operators_of_all
 from uimeta.views.plans.descriptions import created_table
@@ -27,7 +29,9 @@ class DatasetUse(NamedTuple):
     partitions: int | None
 
 
-class OperatorRow(NamedTuple):
+class OperatorRow(Struct, gc=False):
+    """A long stream has millions, which Python's collector need not look through."""
+
     query_id: int
     operator_id: int
     name: str

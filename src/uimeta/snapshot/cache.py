@@ -25,6 +25,10 @@ class RecordCache:
     def used_bytes(self) -> int:
         return int(self._entries.currsize)
 
+    @property
+    def max_bytes(self) -> int:
+        return int(self._entries.maxsize)
+
     def get(self, key: Hashable) -> Any:
         with self._lock:
             return self._entries.get(key, (None, 0))[0]

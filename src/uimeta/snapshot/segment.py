@@ -88,7 +88,10 @@ class Segment:
             values = self._recall(kind, extent.offset)
             if values is None:
                 values = array_decoder(kind.type).decode(batch.as_array())
-                self._remember(kind, extent.offset, values, 6 * batch.size_bytes + 200 * len(values))
+                size_bytes = 6 * batch.size_bytes + 200 * len(values)
+                # A scan that is longer than the cache would drop each batch before the next scan came to it.
+                if size_bytes * len(extents) <= self._cache.max_bytes:
+                    self._remember(kind, extent.offset, values, size_bytes)
             yield from zip(keys, values[within], strict=True)
 
     def tables(self, name: str, first: int, last: int) -> Iterator[Table]:

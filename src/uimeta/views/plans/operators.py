@@ -178,9 +178,8 @@ def operators_of_all(app: Application) -> Iterator[tuple[Execution, list[PlanOpe
     """Yield each query with its operators. Many queries are read in one pass, and kept out of the cache."""
     if app.snapshot.count(EXECUTIONS) <= _MAX_CACHED_PLANS:
         return ((execution, operators(app, execution.id)) for execution in app.source.scan(EXECUTIONS))
-    executions = app.executions()
-    ids = [execution.id for execution in executions]
-    stored = zip(executions, app.each_of(PLANS, ids), app.each_of(METRIC_VALUES, ids), strict=True)
+    ids = [execution.id for execution in app.source.scan(EXECUTIONS)]
+    stored = zip(app.source.scan(EXECUTIONS), app.each_of(PLANS, ids), app.each_of(METRIC_VALUES, ids), strict=True)
     return ((execution, read_plan(plan or Plan(), values or {})) for execution, plan, values in stored)
 
 
