@@ -8,8 +8,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
-from typing import Any, cast
+from typing import IO, Any, cast
 
 import msgspec
 import numpy as np
@@ -64,54 +63,59 @@ def to_table(attempts: Sequence[AttemptRows]) -> pa.Table:
 
 
 class FleetPart:
-    """Some attempts' rows: an open Parquet file, or a table that was made from the journal or from snapshots."""
+    """Some attempts' rows: an open Parquet file, or a table that was made from the journal or from snapshots.
 
-    def __init__(self, source: RangedFile | pa.Table) -> None:
-        self._open = partial(pq.ParquetFile, cast(Any, source), pre_buffer=False, page_checksum_verification=True)
-        self._source = source if isinstance(source, pa.Table) else self._open()
+    The texts in a file's `coded` columns are read as the codes that it stores, which makes a test far quicker.
+    """
+
+    def __init__(self, source: RangedFile | pa.Table, coded: Sequence[str] = ()) -> None:
+        self._source = source if isinstance(source, pa.Table) else _parquet_reader(source, coded)
         # A file of an older version lacks some columns.
         self.names = (self._source.schema if isinstance(self._source, pa.Table) else self._source.schema_arrow).names
-        self.keys: Ints = self.read(["key"])["key"].to_numpy()
+        self.keys: Ints = self._columns(["key"])[0].to_numpy()
 
     @classmethod
-    def open(cls, files: FleetFiles, file: FleetFile) -> "FleetPart":
+    def open(cls, files: FleetFiles, file: FleetFile, coded: Sequence[str] = ()) -> "FleetPart":
         if file.in_journal:
             return cls(to_table([decode(files.store.read(file.path))]))
-        return cls(RangedFile(files.store, file.path, file.size, _TAIL_BYTES))
+        return cls(RangedFile(files.store, file.path, file.size, _TAIL_BYTES), coded)
 
     def read(self, names: Sequence[str] | None = None, test: TextTest | None = None) -> pa.Table:
         """Returns the named columns.
 
         With `test`, they are `redaction` and lists of one table. Only the elements whose first text passes are kept.
         """
-        names = list(self.names if names is None else names)
-        if test:
-            return self._passing(names[1], names[2:], test)
-        if isinstance(self._source, pa.Table):
-            return self._source.select(names)
-        columns = self._source.read(names, use_threads=False).columns
+        names = self.names if names is None else names
+        columns = self._passing(names, test) if test else self._columns(names)
         return pa.table(columns, schema=pa.schema(map(SCHEMA.field, names)))
 
-    def _passing(self, first: str, others: list[str], test: TextTest) -> pa.Table:
-        rules = self.read(["redaction"])["redaction"]
-        lists: Any = self._coded(first).combine_chunks()
-        texts = lists.flatten().dictionary_encode()
-        passing = pc.indices_nonzero(test(texts.dictionary, rules).take(texts.indices)).to_numpy().astype(np.int64)
-        # Often nothing passes, and then the other columns need not be read.
-        rest = self.read(others) if len(passing) else pa.schema(map(SCHEMA.field, others)).empty_table()
-        values = {first: texts.take(passing).dictionary_decode()}
-        values |= {name: pc.list_flatten(rest[name].combine_chunks()).take(passing) for name in others}
-        offsets = pa.array(passing.searchsorted(lists.offsets.to_numpy() - lists.offsets[0].as_py()), pa.int32())
-        return pa.table(
-            {"redaction": rules} | {name: pa.ListArray.from_arrays(offsets, values[name]) for name in values}
-        )
+    def _passing(self, names: Sequence[str], test: TextTest) -> list[Any]:
+        rules, first = self._columns(names[:2])
+        texts = (first := first.combine_chunks()).flatten().dictionary_encode()
+        passes = test(texts.dictionary, rules)
+        if not passes.true_count:
+            # The other columns need not be read.
+            offsets: Any = pa.array(np.zeros(len(rules) + 1, np.int32))
+            return [rules, *(pa.ListArray.from_arrays(offsets, pa.nulls(0)) for _ in names[1:])]
+        places = pc.indices_nonzero(passes.take(texts.indices)).to_numpy().astype(np.int64)
+        offsets = pa.array(places.searchsorted(first.offsets.to_numpy() - first.offsets[0].as_py()), pa.int32())
+        values = [texts, *(lists.combine_chunks().flatten() for lists in self._columns(names[2:]))]
+        return [rules, *(pa.ListArray.from_arrays(offsets, each.take(places)) for each in values)]
 
-    def _coded(self, name: str) -> Any:
-        """Returns a column of lists of texts. Those of a file stay the codes that it stores, which is far quicker."""
+    def _columns(self, names: Sequence[str]) -> list[Any]:
+        places = list(map(self.names.index, names))
         if isinstance(self._source, pa.Table):
-            return self._source[name]
-        coded = self._open(metadata=self._source.metadata, read_dictionary=[f"{name}.list.element"])
-        return coded.read([name], use_threads=False)[name]
+            return self._source.select(places).columns
+        return self._source.read_all(places, use_threads=False).columns
+
+
+def _parquet_reader(file: RangedFile, coded: Sequence[str]) -> pq.ParquetReader:
+    """`ParquetFile` would index the names of all columns first, which takes longer than reading a few."""
+    reader = pq.ParquetReader()
+    # In an older file these places may be those of other columns, which costs only time.
+    places = [SCHEMA.get_field_index(name) for name in coded]
+    reader.open(cast(IO[bytes], file), read_dictionary=places, pre_buffer=False, page_checksum_verification=True)
+    return reader
 
 
 def first_of_each(keys: Ints) -> Mask:

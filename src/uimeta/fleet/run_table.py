@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest
 
 from uimeta.catalog.index import CatalogIndex
-from uimeta.catalog.schema import Mask, among
+from uimeta.catalog.schema import SCHEMA, Mask, among
 from uimeta.columns import Ints
 from uimeta.fleet.arrow import encoded
 from uimeta.fleet.catalog_columns import attempt_column, credible_starts, job_column, property_values, reported_errors
@@ -23,12 +23,13 @@ from uimeta.fleet.tables import ERRORS, FINDINGS, HOSTS, FleetTable
 from uimeta.model.application import Outcome
 from uimeta.views.application import silent_before_ms
 
-_BATCH_ROWS = 8192
+_BATCH_ROWS = 16_384
 _MAX_CHUNKS = 128
 # A request tries again for this many of the runs whose stored rows were missing.
 _MAX_RETRIED = 4096
 # `Fleet` finds the stored rows of an attempt by these.
 ID_COLUMNS = ("app_id", "attempt_id", "attempt_hash", "sequence", "outcome", "last_activity_ms")
+_CATALOG_COLUMNS = [name for name in SCHEMA.names if not name.startswith(("source", "acls"))]
 _FINDINGS = ("kind", "saving_core_hours", "saving_gib_hours")
 _ERRORS = ("message", "pattern", "symptom")
 _HOSTS = ("host", "tasks", "failed_tasks", "blamed")
@@ -99,7 +100,7 @@ def _tidied(table: pa.Table, catalog_keys: Ints) -> pa.Table:
 
 def _made(fleet: Fleet, rows: Ints, keys: Ints) -> pa.Table:
     settings = fleet.settings
-    attempts = fleet.with_properties(fleet.with_costs(fleet.index.take(rows))).combine_chunks()
+    attempts = fleet.with_properties(fleet.with_costs(fleet.index.take(rows, _CATALOG_COLUMNS))).combine_chunks()
 
     def column(name: str) -> Any:
         return attempt_column(attempts, name, settings)

@@ -24,6 +24,8 @@ class StoredRows:
     def __init__(self, files: FleetFiles, cache: FleetCache) -> None:
         self._files = files
         self._file_keys = cache.file_keys
+        # Reading from local disk is mostly Python's work, for which more threads would only contend.
+        self._files_ahead = 2 if files.store.is_local else 8
         self._listing: list[FleetFile] | None = None
 
     def listed(self) -> list[FleetFile]:
@@ -40,7 +42,7 @@ class StoredRows:
 
         def read(file: FleetFile) -> tuple[Ints, pa.Table] | Exception | None:
             try:
-                part = parts.FleetPart.open(self._files, file)
+                part = parts.FleetPart.open(self._files, file, names[1:] if test else ())
                 self._file_keys[file.path] = part.keys.copy()
                 rows = order[np.minimum(ordered.searchsorted(part.keys), len(keys) - 1)]
                 wanted = keys[rows] == part.keys
@@ -56,7 +58,7 @@ class StoredRows:
             untried = [file for file in (self.listed() if files is None else files) if file not in tried]
             files = self._holding(keys[lacking], untried)
             tried.update(files)
-            for file, found in zip(files, reading_ahead(read, files), strict=True):
+            for file, found in zip(files, reading_ahead(read, files, self._files_ahead), strict=True):
                 if isinstance(found, NotFound):
                     # A writer merged it into a file that a new listing has.
                     moved = True
