@@ -101,7 +101,7 @@ def convert(
     if refresh:
         reports = _with_stored_snapshots(reports, settings, usable_cores() if master or not jobs else jobs)
     (_print_json if as_json else _print_summary)(reports, sizes, settings)
-    if any(report.status in (Status.FAILED, Status.CONFLICT, Status.UNAVAILABLE) for report in reports):
+    if any(report.status.is_failure for report in reports):
         raise SystemExit(1)
 
 

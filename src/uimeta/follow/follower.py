@@ -188,7 +188,7 @@ class Follower:
             self._queue.add(repository, finished)
 
     def _converted(self, repository: Repository, log: EventLog, report: Report) -> None:
-        if report.status in (Status.FAILED, Status.CONFLICT, Status.UNAVAILABLE):
+        if report.status.is_failure:
             self._warn(report.message)
         if report.status is Status.UNAVAILABLE:
             return

@@ -54,6 +54,10 @@ class Status(StrEnum):
     # A store or a worker failed, so another try may succeed.
     UNAVAILABLE = "unavailable"
 
+    @property
+    def is_failure(self) -> bool:
+        return self in (Status.FAILED, Status.CONFLICT, Status.UNAVAILABLE)
+
 
 @dataclass(frozen=True)
 class Report:

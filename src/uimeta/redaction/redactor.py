@@ -206,8 +206,10 @@ def _find_outside_masks(rule: PatternRule, data: bytes) -> Iterator[Span]:
 
 
 def _secrets_of(key: str, value: str) -> list[bytes]:
-    data = utf8(value)
-    if is_secret_setting(utf8(key), data):
+    name, data = utf8(key), utf8(value)
+    if not secrets.may_hold_secret(name + b"\n" + data):
+        return []
+    if is_secret_setting(name, data):
         return [data]
     return [data[start:end] for start, end in secrets.find_secrets(data)]
 
