@@ -22,6 +22,11 @@ AWKWARD = [
 ]
 
 
+@pytest.fixture(autouse=True)
+def few_tasks_make_a_table(monkeypatch):
+    monkeypatch.setattr(piece, "_MIN_TASK_LINES", 64)
+
+
 def round_trip(blocks):
     return b"".join(text for packed, _ in pack(blocks) for text in unpack(packed))
 

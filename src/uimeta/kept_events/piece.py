@@ -25,7 +25,8 @@ MAX_FRAGMENTS = 1 << 20
 
 # Text is taken apart and put together in slices that fit the processor's cache.
 _SLICE_BYTES = 256 << 10
-_MIN_TASK_LINES = 64
+# With fewer, a table of tasks saves a few kilobytes, and choosing its recipes takes several times as long as the rest.
+_MIN_TASK_LINES = 256
 
 _Count = Annotated[int, msgspec.Meta(ge=0, le=MAX_LINES)]
 
@@ -113,14 +114,14 @@ class _Draft:
             tasks.start_templates,
             len(tasks.templates),
             *sections.compress_fragments(
-                SEPARATOR.join([*tasks.templates, *compress(templates, ~for_tasks)]), MAX_FRAGMENTS
+                SEPARATOR.join([*tasks.templates, *compress(templates, ~for_tasks)]), MAX_FRAGMENTS, self.size
             ),
-            sections.compress_integers(order),
-            sections.compress_integers(steps),
-            sections.compress_integers(np.diff(tasks.slot_columns, prepend=0)),
-            sections.compress_integers(tasks.links),
-            sections.compress([msgspec.msgpack.encode(tasks.recipes)]),
-            sections.compress(tasks.planes),
+            sections.compress_integers(order, self.size),
+            sections.compress_integers(steps, self.size),
+            sections.compress_integers(np.diff(tasks.slot_columns, prepend=0), self.size),
+            sections.compress_integers(tasks.links, self.size),
+            sections.compress([msgspec.msgpack.encode(tasks.recipes)], self.size),
+            sections.compress(tasks.planes, self.size),
         )
         return msgspec.msgpack.encode(piece)
 

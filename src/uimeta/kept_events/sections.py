@@ -11,14 +11,16 @@ _OBJECT_START = b'{"'
 _FRAGMENT_END = b"\2\2"
 # From this size, a run of like bytes repays an entropy table of its own.
 _OWN_BLOCK_BYTES = 400
-# Level 16 saves a twentieth and takes twenty times as long, which only a small section can afford.
+# Level 16 saves a twentieth and takes twenty times as long. A section can afford that only if it is small, both in
+# itself and beside the piece's text.
 _SMALL_BYTES = 256 << 10
+_SMALL_SHARE = 1 / 32
 
 
-def compress(runs: list[bytes]) -> bytes:
+def compress(runs: list[bytes], text_bytes: int) -> bytes:
     size = sum(map(len, runs))
     parameters = zstandard.ZstdCompressionParameters.from_level(
-        16 if size <= _SMALL_BYTES else 9,
+        16 if size <= min(_SMALL_BYTES, _SMALL_SHARE * text_bytes) else 9,
         source_size=size or 1,
         window_log=min(max(size.bit_length(), 10), 27),
         enable_ldm=size > 1 << 20,
@@ -38,21 +40,22 @@ def expand(section: bytes, max_bytes: int) -> bytes:
     return zstandard.ZstdDecompressor().decompress(section)
 
 
-def compress_integers(values: Ints) -> bytes:
-    return compress([to_varints(values)])
+def compress_integers(values: Ints, text_bytes: int) -> bytes:
+    return compress([to_varints(values)], text_bytes)
 
 
 def expand_integers(section: bytes, count: int) -> Ints:
     return from_varints(expand(section, 10 * count), count)
 
 
-def compress_fragments(text: bytes, max_fragments: int) -> tuple[int, bytes, bytes]:
+def compress_fragments(text: bytes, max_fragments: int, text_bytes: int) -> tuple[int, bytes, bytes]:
     """Return how many fragments the text has, a section of the distinct ones, and one of their order."""
     distinct: dict[bytes, int] = {}
     fragments = text.split(_OBJECT_START, max_fragments - 1)
     order = np.array([distinct.setdefault(fragment, len(distinct)) for fragment in fragments], np.int64)
     is_new = np.diff(np.maximum.accumulate(order), prepend=-1) > 0
-    return len(order), compress([_FRAGMENT_END.join(distinct)]), compress_integers(np.where(is_new, 0, order + 1))
+    codes = np.where(is_new, 0, order + 1)
+    return len(order), compress([_FRAGMENT_END.join(distinct)], text_bytes), compress_integers(codes, text_bytes)
 
 
 def expand_fragments(count: int, distinct: bytes, order: bytes, max_bytes: int) -> bytes:
