@@ -8,9 +8,12 @@ import tracemalloc
 
 import pytest
 
-from testing.fixtures import fixture_app_id
+from testing.fixtures import fixture_app_id, fixture_log
 from testing.support import converted, fixture_lines
 from tests.auth.support import served
+from uimeta.repository import Repository
+from uimeta.server.ui.tables import RowSource
+from uimeta.settings import Settings
 
 VIEWS = ("jobs", "environment", "stages?details=true", "sql", "allexecutors")
 # Threads take turns to fill a cache and to drop all but every tenth entry. It prints the growth of resident memory.
@@ -57,6 +60,22 @@ def test_all_that_requests_leave_behind_fits_into_the_cache(tmp_path):
         finally:
             tracemalloc.stop()
     assert 2 * 2**20 < held_bytes < 4.2 * 2**20
+
+
+@pytest.mark.parametrize(
+    "path", ["/fleet/runs/", "/history/{}/jobs/?completedJob.search=1", "/history/{}/SQL/?sql.search=1"]
+)
+def test_a_page_frees_its_tables_rows_without_a_collection(path, tmp_path):
+    converted(fixture_log("sql-4.3"), tmp_path)
+    Repository(Settings(snapshots=str(tmp_path))).catalog.rebuild()
+    with served(f"--snapshots={tmp_path}", env={}) as client:
+        gc.collect()
+        gc.disable()
+        try:
+            assert "<table" in client.get(path.format(fixture_app_id("sql-4.3"))).text
+            assert not [each for each in gc.get_objects() if RowSource in type(each).__mro__]
+        finally:
+            gc.enable()
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="other allocators need no help")

@@ -2,6 +2,7 @@
 
 from bisect import insort
 from collections.abc import Awaitable, Callable
+from contextlib import closing
 from typing import TypeVar
 
 from starlette.requests import Request
@@ -42,7 +43,11 @@ class Pages:
         """Declare a page that belongs to no application."""
 
         def register(handler: SiteHandler) -> SiteHandler:
-            endpoint = _endpoint(lambda request: handler(Page(request, tab)))
+            def respond(request: Request) -> Reply | Response:
+                with closing(Page(request, tab)) as page:
+                    return handler(page)
+
+            endpoint = _endpoint(respond)
             self.routes.append(Route(path.rstrip("/") or "/", endpoint, methods=[method], name=handler.__name__))
             return handler
 
@@ -61,7 +66,8 @@ class Pages:
                 request = page.request
                 if request.headers.get("if-none-match") == f'"{page.version}"':
                     return Response(status_code=304)
-                reply = handler(page)
+                with closing(page):
+                    reply = handler(page)
                 if cached and isinstance(reply, Reply):
                     cache_response(request, page.app)
                 return reply
