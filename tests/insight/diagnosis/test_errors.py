@@ -3,6 +3,7 @@ import pytest
 from testing.logs import events as e
 from testing.logs.simulation import Cluster
 from testing.support import converted, write_events
+from uimeta.insight.diagnosis.wording import occurrences
 
 FETCH_FAILURE = (
     "Job aborted due to stage failure: ResultStage 0 has failed the maximum allowable number of times: 4. Most recent "
@@ -89,3 +90,12 @@ def test_a_group_links_to_the_task_that_ended_the_job_and_not_to_one_that_was_re
         [group] = diagnosis_of([e.app_start(), *work, *later, e.app_end()]).errors
         assert (group.count, group.ended_work) == (2, True)
         assert group.link == "/stages/stage/?id=1&attempt=0&task.filter=ID%3D1#task"
+
+
+@pytest.mark.parametrize(("executor", "place"), [("driver", "in the driver on host"), ("1", "on executor 1 of host")])
+def test_an_error_says_where_it_was_thrown(diagnosis_of, executor, place):
+    start, end = e.task(0, "ExceptionFailure", executor_id=executor)
+    stage = e.stage_info(0, 1)
+    submitted = {"Event": "SparkListenerStageSubmitted", "Stage Info": stage}
+    (error,) = diagnosis_of([e.app_start(), e.job_start(0, [stage]), submitted, start, end]).errors
+    assert occurrences(error) == f"Once in stage 0 {place} {end['Task Info']['Host']}"

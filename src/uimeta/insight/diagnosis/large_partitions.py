@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from uimeta.insight.diagnosis.reporting import Explanation, stage_findings
+from uimeta.insight.diagnosis.reporting import Explanation, shown_median, stage_findings
 from uimeta.insight.diagnosis.result import FindingKind
 from uimeta.insight.diagnosis.rules import RuleContext, RuleResult
 from uimeta.insight.diagnosis.stage_input import PARTITION_BYTES, InputKind, StageInput
@@ -45,7 +45,8 @@ def large_partitions(context: RuleContext) -> RuleResult:
         wanted += -wanted % round(slots[row]) if wanted > slots[row] else 0
         evidence = (
             f"Its {counted(run.stage_task_counts[row], 'task')} read {size(read_bytes[row])}"
-            f"{' from a shuffle' * (source.kind is InputKind.SHUFFLE)}, {size(median_bytes[row])} each at the median, "
+            f"{' from a shuffle' * (source.kind is InputKind.SHUFFLE)}, "
+            f"{size(shown_median(run, row, run.task_read_bytes))} each at the median, "
             f"and ran for {duration(run.stage_span_ms[row])}. "
         )
         if must_grow[row]:

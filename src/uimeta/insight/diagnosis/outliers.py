@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from uimeta.columns import Ints
 from uimeta.insight.changes import Remedy, propose, turned_on
 from uimeta.insight.diagnosis.memory import spill_ms
-from uimeta.insight.diagnosis.reporting import Explanation, stage_findings
+from uimeta.insight.diagnosis.reporting import Explanation, shown_median, stage_findings
 from uimeta.insight.diagnosis.result import FindingKind
 from uimeta.insight.diagnosis.rules import RuleContext, RuleResult
 from uimeta.insight.diagnosis.run import RunColumns
@@ -39,7 +40,8 @@ def skew(context: RuleContext) -> RuleResult:
     def explain(row: int, settings: EffectiveSettings) -> Explanation:
         task = _slowest(run, row, skewed)
         name = max(baseline.ratios, key=lambda name: baseline.ratios[name][task])
-        own, typical = int(baseline.measures[name][task]), int(baseline.typical[name][task])
+        own = int(baseline.measures[name][task])
+        peers, bound, (typical_ms, typical) = _typical(run, row, task, run.task_ms, baseline.measures[name])
         unit, verb = name.split()
         amounts = (size(own), size(typical)) if unit == "bytes" else (f"{own:,} records", f"{typical:,}")
         few = counted((skewed & run.tasks_of(row)).sum(), "task")
@@ -48,9 +50,8 @@ def skew(context: RuleContext) -> RuleResult:
         return Explanation(
             f"Stage {run.stage_ids[row]} waits for {few} with far more {'data' if reads_more else 'output'}",
             f"Task {run.tasks['task_id'][task]} took {duration(run.task_ms[task])} and "
-            f"{'read' if verb == 'read' else 'wrote'} {amounts[0]}; for the median of the stage's "
-            f"{counted(run.stage_task_counts[row], 'task')} that was "
-            f"{duration(_median_ms(run, row))} and {amounts[1]}.",
+            f"{'read' if verb == 'read' else 'wrote'} {amounts[0]}; "
+            f"for {peers} that was {bound}{duration(typical_ms)} and {amounts[1]}.",
             remedy,
             plan_node=operator.id if operator else None,
             task_filters=(f"ID={run.tasks['task_id'][task]}",),
@@ -73,10 +74,11 @@ def stragglers(context: RuleContext) -> RuleResult:
         labels = tasks.table.labels
         host = labels["host"][tasks["host"][task]]
         measured = any(values[task] for values in baseline.measures.values())
+        peers, bound, (typical_ms,) = _typical(run, row, task, run.task_ms)
         evidence = (
             f"Task {tasks['task_id'][task]} took {duration(run.task_ms[task])} on executor "
-            f"{labels['executor_id'][tasks['executor_id'][task]]} ({host}); the median of the stage's "
-            f"{counted(run.stage_task_counts[row], 'task')} took {duration(_median_ms(run, row))}. "
+            f"{labels['executor_id'][tasks['executor_id'][task]]} ({host}); "
+            f"{peers} took {bound}{duration(typical_ms)}. "
             + ("Its amount of data does not explain that." if measured else "Spark measured no data for it.")
         )
         change = "Look for a costly record, or a call to another system that lacks a timeout."
@@ -102,5 +104,14 @@ def _slowest(run: RunColumns, row: int, among: Mask) -> int:
     return int(np.argmax(run.task_ms * (among & run.tasks_of(row))))
 
 
-def _median_ms(run: RunColumns, row: int) -> float:
-    return float(np.quantile(run.task_ms[run.tasks_of(row)], 0.5, method="lower"))
+def _typical(run: RunColumns, row: int, task: int, *columns: Ints) -> tuple[str, str, list[int]]:
+    """Return the words for the tasks that an outlier is compared with, those before their values, and the values."""
+    tasks = np.flatnonzero(run.tasks_of(row))
+    if len(tasks) == 2:
+        return "the stage's other task", "", [int(values[tasks[tasks != task][0]]) for values in columns]
+    medians = [shown_median(run, row, values) for values in columns]
+    lower = [int(np.quantile(values[tasks], 0.5, method="lower")) for values in columns]
+    # Where half of the tasks are outliers, the page's median is one of them.
+    if any(median > 2 * value for median, value in zip(medians, lower, strict=True)):
+        return f"half of the stage's {counted(len(tasks), 'task')}", "at most ", lower
+    return f"the median of the stage's {counted(len(tasks), 'task')}", "", medians

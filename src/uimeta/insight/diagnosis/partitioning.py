@@ -4,7 +4,7 @@ from math import ceil
 
 import numpy as np
 
-from uimeta.insight.diagnosis.reporting import Explanation, stage_findings
+from uimeta.insight.diagnosis.reporting import Explanation, shown_median, stage_findings
 from uimeta.insight.diagnosis.result import FindingKind
 from uimeta.insight.diagnosis.rules import RuleContext, RuleResult
 from uimeta.insight.diagnosis.run import RunColumns
@@ -58,7 +58,8 @@ def tiny_tasks(context: RuleContext) -> RuleResult:
     def explain(row: int, settings: EffectiveSettings) -> Explanation:
         stage = run.stage(row)
         partitions = max(2 * round(run.stage_slots[row]), ceil(read_bytes[row] / PARTITION_BYTES))
-        evidence = f"The median of its {counted(run.stage_task_counts[row], 'task')} took {duration(median_ms[row])}"
+        median = duration(shown_median(run, row, run.task_ms))
+        evidence = f"The median of its {counted(run.stage_task_counts[row], 'task')} took {median}"
         if read_bytes[row]:
             evidence += f", and they read {size(int(read_bytes[row] / run.stage_task_counts[row]))} each"
         evidence += f". With {counted(run.stage_slots[row], 'slot')}, much of the stage's time goes to starting tasks."

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from uimeta.columns import Ints
 from uimeta.insight.changes import Remedy
 from uimeta.insight.diagnosis.result import Finding, FindingKind
 from uimeta.insight.diagnosis.run import RunColumns
@@ -15,6 +16,7 @@ from uimeta.text import HOUR_MS, shorten
 from uimeta.views import links
 from uimeta.views.activity import Floats
 from uimeta.views.settings import EffectiveSettings
+from uimeta.views.task_ranks import quantile_positions
 
 MAX_LISTED = 100
 # A stage still has to start its tasks, and to do what the fix leaves.
@@ -150,6 +152,12 @@ def stage_finding(
         host=explanation.host,
         code=line_of_stage(stage),
     )
+
+
+def shown_median(run: RunColumns, row: int, values: Ints) -> int:
+    """Return the median of a stage's tasks as its page shows it. Spark takes the upper of two middle values."""
+    own = np.sort(values[run.tasks_of(row)])
+    return int(own[quantile_positions([0.5], len(own))[0]])
 
 
 def seconds(ms: float | np.floating) -> float:

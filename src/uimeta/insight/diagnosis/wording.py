@@ -24,7 +24,8 @@ def savings(finding: Finding) -> list[tuple[str, str]]:
 
 def occurrences(error: ErrorGroup) -> str:
     parts = ["Once" if error.count == 1 else counted(error.count, "time")]
-    places = (("in", "stage", error.stages), ("on", "executor", error.executors), ("of", "host", error.hosts))
+    of_host = "on" if error.executors == [DRIVER] else "of"
+    places = (("in", "stage", error.stages), ("on", "executor", error.executors), (of_host, "host", error.hosts))
     for preposition, noun, names in places:
         if names == [DRIVER]:
             parts.append("in the driver")
