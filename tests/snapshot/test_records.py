@@ -124,7 +124,8 @@ def test_a_draft_bigger_than_its_memory_spills_and_reads_back(tmp_path):
     draft.delete(BLOBS, 4)
     expected = [blob(2), b"replaced", blob(5)]
 
-    assert peak_bytes < 55 << 20
+    # That is half of the rows. Most of it is the buffers of the two batches that are compressed at once.
+    assert peak_bytes < 60 << 20
     assert list(draft.scan(BLOBS, 2, 5)) == expected
     snapshot = cold(tmp_path).commit(draft, header())
     assert list(snapshot.scan(BLOBS, 2, 5)) == expected

@@ -19,10 +19,10 @@ from uimeta.snapshot.rows import (
     Record,
     batched,
     decode_batches,
-    encode_batches,
     is_deleted,
     newest_rows,
     value_decoder,
+    with_records,
 )
 from uimeta.snapshot.scratch import Scratch, ScratchSpan
 
@@ -160,9 +160,10 @@ class Draft:
         loose: list[int] = []
 
         def rebatched() -> Iterator[Record]:
-            for batch in batched(row for row in self._encoded(name, loose) if not is_deleted(row[1])):
+            kept = (row for row in self._encoded(name, loose) if not is_deleted(row[1]))
+            for batch, record in with_records(name, batched(kept)):
                 counts[name] += len(batch.keys)
-                yield Record.of(name, batch)
+                yield record
             loose.clear()
 
         for held, group in groupby(sorted(rows), rows.__getitem__):
@@ -201,14 +202,13 @@ class Draft:
     def _spill_rows(self) -> None:
         row_bytes = 0
         for name, keys in self._unspilled.items():
-            ordered = sorted(keys)
+            batches = list(batched(self._encoded(name, sorted(keys))))
             keys.clear()
-            for batch in batched(self._encoded(name, ordered)):
-                if batch.keys[-1] == ordered[-1] and batch.size_bytes < _MAX_UNSPILLED_BYTES:
-                    keys += batch.keys
-                    row_bytes += batch.size_bytes + _ROW_OVERHEAD_BYTES * len(keys)
-                    break
-                span = self._scratch.add(encode_batches({name: batch}))
+            if batches and batches[-1].size_bytes < _MAX_UNSPILLED_BYTES:
+                keys += batches[-1].keys
+                row_bytes += batches.pop().size_bytes + _ROW_OVERHEAD_BYTES * len(keys)
+            for batch, record in with_records(name, batches):
+                span = self._scratch.add(record.payload)
                 self._rows[name].update(dict.fromkeys(batch.keys, span))
                 if DELETED not in batch.values:
                     self._spilled_rows[name][span] = len(batch.keys)

@@ -4,13 +4,15 @@ import heapq
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from itertools import accumulate, groupby, pairwise
+from itertools import accumulate, chain, groupby, islice, pairwise
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import zstandard
 from msgspec import Raw
+
+from uimeta.processes import reading_ahead
 
 V = TypeVar("V")
 
@@ -59,10 +61,6 @@ class Record(NamedTuple):
     last: int
     payload: bytes
 
-    @classmethod
-    def of(cls, name: str, batch: RowBatch) -> "Record":
-        return cls(batch.keys[0], batch.keys[-1], encode_batches({name: batch}))
-
 
 def is_deleted(value: Encoded) -> bool:
     return len(value) == len(DELETED) and bytes(value) == DELETED
@@ -98,11 +96,23 @@ def batched(rows: Iterable[tuple[int, Encoded]]) -> Iterator[RowBatch]:
 
 def encode_batches(batches: Mapping[str, RowBatch]) -> bytes:
     content = {
-        name: ([high - low for low, high in pairwise([0, *batch.keys])], Raw(batch.as_array()))
+        name: ([high - low for low, high in pairwise([0, *batch.keys])], list(map(Raw, batch.values)))
         for name, batch in batches.items()
     }
     is_one_row = sum(len(batch.keys) for batch in batches.values()) == 1
     return zstandard.compress(msgspec.msgpack.encode(content), _ZSTD_LEVEL_FOR_ONE_ROW if is_one_row else ZSTD_LEVEL)
+
+
+def with_records(name: str, batches: Iterable[RowBatch]) -> Iterator[tuple[RowBatch, Record]]:
+    """Yield each of a kind's batches with its record. Two are compressed at a time, as zstd releases the GIL."""
+
+    def with_record(batch: RowBatch) -> tuple[RowBatch, Record]:
+        return batch, Record(batch.keys[0], batch.keys[-1], encode_batches({name: batch}))
+
+    first = list(islice(rest := iter(batches), 2))
+    if len(first) < 2:
+        return map(with_record, first)
+    return reading_ahead(with_record, chain(first, rest), count=1)
 
 
 def decode_batches(payload: bytes) -> dict[str, RowBatch]:

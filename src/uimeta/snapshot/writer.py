@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 from typing import IO, NamedTuple
 
 import msgspec
@@ -33,6 +34,7 @@ from uimeta.snapshot.rows import (
     encode_batches,
     is_deleted,
     newest_rows,
+    with_records,
 )
 from uimeta.snapshot.scratch import Scratch, ScratchSpan, writing_temporary_file
 from uimeta.snapshot.segment import Fetcher
@@ -86,10 +88,8 @@ class _Body:
         if first and not second and first.size_bytes < _MAX_SHARED_BYTES:
             self.shared[name] = first
             return
-        for batch in filter(None, (first, second)):
-            self.add_batches(name, {name: batch})
-        for batch in batches:
-            self.add_batches(name, {name: batch})
+        all_batches = chain(filter(None, (first, second)), batches)
+        self.add_records(name, (record for _, record in with_records(name, all_batches)))
 
     def add_records(self, name: str, records: Iterator[Record]) -> None:
         for record in records:
