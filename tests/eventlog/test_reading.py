@@ -106,6 +106,18 @@ def test_reading_goes_on_after_a_destroyed_frame(write, codec):
     ]
 
 
+@pytest.mark.parametrize("checksum", [False, True])
+def test_a_corrupt_zstd_frame_among_many_small_ones_costs_only_its_line(write, checksum):
+    encoded = [zstandard.ZstdCompressor(write_checksum=checksum).compress(line + b"\n") for line in LINES]
+    assert read_all(write(b"".join(encoded)))[0] == TEXT
+    # The header is intact and the size right, but no decoder knows this type of block.
+    lead = zstandard.frame_header_size(encoded[40])
+    encoded[40] = encoded[40][:lead] + bytes([encoded[40][lead] | 6]) + encoded[40][lead + 1 :]
+    text, finished = read_all(write(b"".join(encoded)))
+    assert text.splitlines() == LINES[:40] + LINES[41:]
+    assert [gap.reason for gap in finished.gaps] == [f"the zstd frame at byte {len(b''.join(encoded[:40]))} is corrupt"]
+
+
 def test_an_open_zstd_frame_gives_all_that_was_flushed(write):
     writer = zstandard.ZstdCompressor().compressobj()
     content = writer.compress(TEXT) + writer.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK)

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import msgspec
+
 from uimeta.eventlog import archive
 from uimeta.eventlog.codecs import CODECS, DECODING_ERRORS
 from uimeta.eventlog.window import ByteWindow, Cut
@@ -11,7 +13,6 @@ from uimeta.eventlog.window import ByteWindow, Cut
 PLAIN = "plain"
 MAGIC_BYTES = 8
 MAX_DAMAGED_FRAMES = 1000
-# Spark ends a frame at nearly every event that is not a task's.
 _SMALL_FRAME_BYTES = 128 << 10
 
 _FOREIGN_FORMATS = {
@@ -24,8 +25,8 @@ _FOREIGN_FORMATS = {
 }
 
 
-class Chunk(NamedTuple):
-    """Decoded bytes that start `skip` bytes into the frame at `offset` in the file."""
+class Chunk(msgspec.Struct, frozen=True, gc=False):
+    """Decoded bytes that start `skip` bytes after the start of the frame at `offset` in the file."""
 
     data: bytes
     offset: int

@@ -16,6 +16,9 @@ from uimeta.eventlog.window import ByteWindow, Cut
 # This is lz4-java's own limit. Spark's blocks are 32 kB unless configured otherwise.
 _MAX_BLOCK_BYTES = 32 << 20
 _MAX_ZSTD_BLOCK_BYTES = 128 << 10
+_MAX_ZSTD_HEADER_BYTES = 18
+# Together they decode to 4 MB at most.
+_MAX_JOINED_FRAMES = 32
 
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _ZSTD_SKIPPABLE = re.compile(rb"[\x50-\x5f]\x2a\x4d\x18")
@@ -43,27 +46,38 @@ class Codec(NamedTuple):
 class _Zstd:
     def __init__(self) -> None:
         self._context = zstandard.ZstdDecompressor()
+        self._is_intact = True
 
     def __call__(self, window: ByteWindow) -> Iterator[bytes]:
+        # Spark ends a frame at nearly every event that is not a task's, so a run of small frames counts as one.
+        if self._is_intact and (frames := _small_zstd_frames(window.peek(window.ahead))):
+            try:
+                data = self._context.decompressobj(read_across_frames=True).decompress(frames)
+            except zstandard.ZstdError:
+                # Frame by frame, the damage is found and costs nothing around it.
+                self._is_intact = False
+            else:
+                window.advance(len(frames))
+                return iter([data])
+        return self._frame(window)
+
+    def _frame(self, window: ByteWindow) -> Iterator[bytes]:
         start = window.need(8)
-        if _ZSTD_SKIPPABLE.match(start):
+        if start[:4] != _ZSTD_MAGIC:
             size = 8 + int.from_bytes(start[4:], "little")
-            if size > _MAX_BLOCK_BYTES:
+            if not _ZSTD_SKIPPABLE.match(start) or size > _MAX_BLOCK_BYTES:
                 raise Corrupt
             window.advance(len(window.need(size)))
             return
-        if start[:4] != _ZSTD_MAGIC:
-            raise Corrupt
         decoder = self._context.decompressobj()
         has_checksum = start[4] & 4
         lead, last = zstandard.frame_header_size(start), 0
         # Fed block by block, the decoder's output is bounded, and damage costs nothing that came before it.
         while not last:
-            header = int.from_bytes(window.need(lead + 3)[lead:], "little")
-            last, is_run, size = header & 1, header & 6 == 2, header >> 3
+            last, size, stored_size = _zstd_block_header(window.need(lead + 3)[lead:])
             if size > _MAX_ZSTD_BLOCK_BYTES:
                 raise Corrupt
-            block = window.need(lead + 3 + (1 if is_run else size))
+            block = window.need(lead + stored_size)
             data = decoder.decompress(block)
             window.advance(len(block))
             lead = 0
@@ -71,6 +85,29 @@ class _Zstd:
         if has_checksum:
             decoder.decompress(window.need(4))
             window.advance(4)
+
+
+def _zstd_block_header(data: memoryview) -> tuple[int, int, int]:
+    """Return whether a block is its frame's last, the size that it states, and the bytes that it takes."""
+    header = int.from_bytes(data, "little")
+    size, is_run = header >> 3, header & 6 == 2
+    return header & 1, size, 3 + (1 if is_run else size)
+
+
+def _small_zstd_frames(data: memoryview) -> memoryview:
+    """Return the whole frames of one block with which the data starts."""
+    end = 0
+    for _ in range(_MAX_JOINED_FRAMES):
+        start = data[end : end + _MAX_ZSTD_HEADER_BYTES + 3]
+        if len(start) < _MAX_ZSTD_HEADER_BYTES + 3 or start[:4] != _ZSTD_MAGIC:
+            break
+        lead, checksum_size = zstandard.frame_header_size(start), start[4] & 4
+        last, size, stored_size = _zstd_block_header(start[lead : lead + 3])
+        frame_end = end + lead + stored_size + checksum_size
+        if not last or size > _MAX_ZSTD_BLOCK_BYTES or frame_end > len(data):
+            break
+        end = frame_end
+    return data[:end]
 
 
 def _lz4_block(window: ByteWindow) -> Iterator[bytes]:

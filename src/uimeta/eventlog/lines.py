@@ -14,7 +14,7 @@ class Cursor(msgspec.Struct, frozen=True):
     # The part's file name and codec are set once reading of it has begun.
     name: str = ""
     codec: str = ""
-    # The codec's frame starts at `offset` in the file, and `skip` of its decoded bytes lie behind.
+    # The codec's frame starts at `offset` in the file, and `skip` decoded bytes from there on lie behind.
     offset: int = 0
     skip: int = 0
     # This many decoded bytes of the part lie behind.
@@ -54,7 +54,7 @@ class LineBuffer:
         return self._open_bytes > MAX_LINE_BYTES
 
     def add(self, chunk: Chunk) -> None:
-        data, offset, skip = chunk
+        data, offset, skip = chunk.data, chunk.offset, chunk.skip
         decoded = self._end[2]
         self._end = (offset, skip + len(data), decoded + len(data))
         line_end = data.rfind(b"\n") + 1

@@ -136,7 +136,7 @@ class LogReader:
                 gaps.append(too_long)
             if gaps:
                 buffer.end_line()
-                buffer.add(chunk._replace(data=b""))
+                buffer.add(replace(chunk, data=b""))
                 self.gaps += gaps
                 gaps = []
             buffer.add(chunk)

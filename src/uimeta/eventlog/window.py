@@ -32,10 +32,9 @@ class ByteWindow:
         return self._buffer[:size]
 
     def need(self, size: int) -> memoryview:
-        data = self.peek(size)
-        if len(data) < size:
+        if len(self._buffer) < size and len(self.peek(size)) < size:
             raise Cut
-        return data
+        return self._buffer[:size]
 
     def advance(self, size: int) -> None:
         self._buffer = self._buffer[size:]
