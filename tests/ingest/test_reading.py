@@ -193,7 +193,8 @@ def test_helpers_decode_as_the_process_itself_does(monkeypatch, idle_helpers):
     monkeypatch.setattr(decoding, "decode", lambda block: decoded_here.append(block) or decode(block))
 
     def comparable(batch):
-        return vars(batch) | {"ends": vars(batch.ends) | {"numbers": batch.ends.numbers.tolist()}}
+        ends = vars(batch.ends) | {"numbers": batch.ends.numbers.tolist(), "links": batch.ends.links.tolist()}
+        return vars(batch) | {"starts": (batch.starts.columns, batch.starts.places), "ends": ends}
 
     batches = list(map(comparable, decoding.batches(iter(blocks), 2)))
     assert batches == [comparable(decode(block)) for block in blocks]

@@ -35,7 +35,7 @@ class LogHead:
         start = next((event for event in batch.events if isinstance(event, ApplicationStart)), None)
         environment = next((event for event in batch.events if isinstance(event, EnvironmentUpdate)), None)
         may_yet_start = log.in_progress and len(head) < MAX_HEAD_BYTES and not _lacks_first_part(log)
-        if start is None and may_yet_start and len(batch.damaged) <= 1 and not batch.starts.task_ids:
+        if start is None and may_yet_start and len(batch.damaged) <= 1 and not batch.starts.places:
             if isinstance(log.source, Store) and log.source.open_file_problem():
                 raise NotStartedYet(log.url, "it is still open, and WebHDFS is out of reach")
             raise NotStartedYet(log.url, "its application has not logged its start yet")

@@ -1,10 +1,10 @@
-"""A run of decoded lines, with its task events as columns."""
+"""A run of decoded lines, with its task events as rows of numbers."""
 
 from array import array
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import TYPE_CHECKING, Generic, TypeVar
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -18,8 +18,6 @@ if TYPE_CHECKING:
     Longs = array[int]
 else:
     Longs = array
-
-T = TypeVar("T")
 
 LONGS = range(-(2**63), 2**63)
 
@@ -43,38 +41,59 @@ class Result(IntEnum):
     RESUBMITTED = 3
 
 
-@dataclass
-class Coded(Generic[T]):
-    """A column with few distinct values. Each row has the position of its value among them."""
+class StartColumns(NamedTuple):
+    task_ids: list[int]
+    launches_ms: list[int]
+    # These are positions in `TaskStarts.places`.
+    places: list[int]
+    indices: list[int]
+    attempts: list[int]
+    partition_ids: list[int]
+    result_fetches_ms: list[int]
 
-    codes: Sequence[int] = ()
-    values: Sequence[T] = ()
 
-    def __getitem__(self, row: int) -> T:
-        return self.values[self.codes[row]]
+class EndColumns(NamedTuple):
+    finishes_ms: list[int]
+    # These three are positions in the lists that `TaskEnds` has under the same names.
+    kinds: list[int]
+    texts: list[int]
+    sql_ids: list[int]
+    # The values of a task's SQL metrics start here in `TaskEnds.sql_values`.
+    sql_offsets: list[int]
+    # These are also in `TaskEnds.numbers`.
+    keys: list[int]
+    task_ids: list[int]
+    indices: list[int]
+    durations_ms: list[int]
+
+
+_FROM_NUMBERS = list(map(COLUMNS.index, ("key", "task_id", "index", "duration_ms")))
+START_WIDTH, END_WIDTH = len(StartColumns._fields), len(EndColumns._fields) - len(_FROM_NUMBERS)
 
 
 @dataclass
 class TaskStarts:
-    task_ids: Sequence[int] = ()
-    indices: Sequence[int] = ()
-    attempts: Sequence[int] = ()
-    partition_ids: Sequence[int] = ()
-    launches_ms: Sequence[int] = ()
-    result_fetches_ms: Sequence[int] = ()
+    """A batch's task starts. Between processes, a matrix travels much faster than an object for each task."""
+
+    rows: Ints = field(default_factory=lambda: np.empty((0, START_WIDTH), np.int64))
     # A place is a stage key, whether the task is speculative, its executor, its host and its locality.
-    places: Coded[tuple[int, bool, str, str, str]] = field(default_factory=Coded)
+    places: list[tuple[int, bool, str, str, str]] = field(default_factory=list)
+
+    @cached_property
+    def columns(self) -> StartColumns:
+        return StartColumns(*self.rows.T.tolist())
 
     def running_task(self, row: int) -> RunningTask:
-        key, speculative, executor_id, host, locality = self.places[row]
+        starts = self.columns
+        key, speculative, executor_id, host, locality = self.places[starts.places[row]]
         return RunningTask(
             key,
-            self.task_ids[row],
-            self.indices[row],
-            self.attempts[row],
-            self.partition_ids[row],
-            self.launches_ms[row],
-            self.result_fetches_ms[row],
+            starts.task_ids[row],
+            starts.indices[row],
+            starts.attempts[row],
+            starts.partition_ids[row],
+            starts.launches_ms[row],
+            starts.result_fetches_ms[row],
             speculative,
             executor_id,
             host,
@@ -84,23 +103,24 @@ class TaskStarts:
 
 @dataclass
 class TaskEnds:
-    keys: Sequence[int] = ()
-    task_ids: Sequence[int] = ()
-    indices: Sequence[int] = ()
-    durations_ms: Sequence[int] = ()
-    finishes_ms: Sequence[int] = ()
-    # A kind is a stage key, an executor, whether the task is speculative, and its result.
-    kinds: Coded[tuple[int, str, bool, Result]] = field(default_factory=Coded)
-    # These are the values of `TASK_TEXTS`.
-    texts: Coded[tuple[str, ...]] = field(default_factory=Coded)
-    # A task reports the SQL metrics with these accumulator ids. Their values start at its offset in `sql_values`.
-    sql_ids: Coded[tuple[int, ...]] = field(default_factory=Coded)
-    sql_offsets: Sequence[int] = ()
-    sql_values: Longs = field(default_factory=lambda: array("q"))
+    """A batch's task ends. Each has a row in `numbers`, for the task table, and one in `links`, for replay alone."""
+
     numbers: Ints = field(default_factory=lambda: np.empty((0, WIDTH), np.int64))
+    links: Ints = field(default_factory=lambda: np.empty((0, END_WIDTH), np.int64))
+    # A kind is a stage key, an executor, whether the task is speculative, and its result.
+    kinds: list[tuple[int, str, bool, Result]] = field(default_factory=list)
+    # These are the distinct values of `TASK_TEXTS`.
+    texts: list[tuple[str, ...]] = field(default_factory=list)
+    # These are the distinct sets of accumulator ids that tasks reported, and all their values end to end.
+    sql_ids: list[tuple[int, ...]] = field(default_factory=list)
+    sql_values: Longs = field(default_factory=lambda: array("q"))
+
+    @cached_property
+    def columns(self) -> EndColumns:
+        return EndColumns(*self.links.T.tolist(), *self.numbers[:, _FROM_NUMBERS].T.tolist())
 
     def error(self, row: int) -> str:
-        return self.texts[row][TASK_TEXTS.index("error")]
+        return self.texts[self.columns.texts[row]][TASK_TEXTS.index("error")]
 
 
 @dataclass

@@ -5,7 +5,7 @@ from uimeta.events.base import Event
 from uimeta.events.tasks import TaskEnd, TaskStart
 from uimeta.replay.batch import OTHER_EVENT, TASK_END, TASK_START, EventBatch
 from uimeta.replay.predecoded import Predecoder
-from uimeta.replay.task_columns import task_ends, task_starts
+from uimeta.replay.task_rows import EndRows, StartRows
 
 _TASK_START_KEY = str(TaskStart.__struct_config__.tag).encode()
 
@@ -13,21 +13,18 @@ _TASK_START_KEY = str(TaskStart.__struct_config__.tag).encode()
 class BatchBuilder:
     def __init__(self) -> None:
         self.batch = EventBatch()
-        self._starts: list[TaskStart] = []
-        self._ends: list[TaskEnd] = []
-        self._end_lines: list[bytes] = []
+        self._starts, self._ends = StartRows(), EndRows()
         self._predecoder = Predecoder()
 
     def add(self, event: Event, line: bytes) -> None:
         """Add the next line. If that raises a decoding error, nothing has been added."""
         batch = self.batch
         if type(event) is TaskEnd:
-            self._ends.append(event)
-            self._end_lines.append(line)
+            self._ends.add(event, line)
             batch.order.append(TASK_END)
             batch.keys.append(task_end_key(event.task_info.task_id))
         elif type(event) is TaskStart:
-            self._starts.append(event)
+            self._starts.add(event)
             batch.order.append(TASK_START)
             batch.keys.append(_TASK_START_KEY)
         else:
@@ -39,6 +36,5 @@ class BatchBuilder:
 
     def finish(self) -> EventBatch:
         self._predecoder.finish()
-        self.batch.starts = task_starts(self._starts)
-        self.batch.ends = task_ends(self._ends, self._end_lines)
+        self.batch.starts, self.batch.ends = self._starts.finish(), self._ends.finish()
         return self.batch

@@ -6,7 +6,7 @@ from uimeta.events.executors import TaskUpdate
 from uimeta.model.metrics import Metrics
 from uimeta.replay.accumulators import SQL_METADATA
 from uimeta.replay.batch import Longs
-from uimeta.replay.task_columns import long_or_zero
+from uimeta.replay.task_rows import long_or_zero
 
 # These are Spark's names for the fields of `Metrics`, in their order.
 _NAMES = (

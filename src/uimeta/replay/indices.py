@@ -7,20 +7,22 @@ from collections.abc import Iterable
 
 Indices = dict[int, int]
 
+_BITS = [1 << position for position in range(64)]
+
 
 def indices_of(numbers: Iterable[int]) -> Indices:
     indices: Indices = {}
     for number in numbers:
-        indices[number >> 6] = indices.get(number >> 6, 0) | 1 << (number & 63)
+        add_one(indices, number)
     return indices
 
 
 def holds(indices: Indices, number: int) -> int:
-    return indices.get(number >> 6, 0) >> (number & 63) & 1
+    return indices.get(number >> 6, 0) & _BITS[number & 63]
 
 
 def add_one(indices: Indices, number: int) -> None:
-    indices[number >> 6] = indices.get(number >> 6, 0) | 1 << (number & 63)
+    indices[number >> 6] = indices.get(number >> 6, 0) | _BITS[number & 63]
 
 
 def add_all(indices: Indices, more: Indices) -> None:

@@ -128,16 +128,17 @@ class SqlTracker(Tracker[SqlState]):
 
     def follow(self, batch: EventBatch, end_rows: range) -> None:
         """Take the metrics of tasks between whose ends the log has only task events."""
-        ends = batch.ends
-        for key, rows in groupby(end_rows, ends.keys.__getitem__):
+        ends, columns, values = batch.ends, batch.ends.columns, batch.ends.sql_values
+        kinds, indices, task_ids = columns.kinds, columns.indices, columns.task_ids
+        id_sets, offsets = columns.sql_ids, columns.sql_offsets
+        for key, rows in groupby(end_rows, columns.keys.__getitem__):
             stage_id, attempt_id = divmod(key, ATTEMPTS_PER_STAGE)
             if (stage := self.state.stages.get(stage_id)) and stage.attempt_id == attempt_id:
-                known_ids, all_ids, kinds = self._known_ids(stage), ends.sql_ids, ends.kinds
+                known_ids, update = self._known_ids(stage), stage.update
                 for row in rows:
-                    ids, first = all_ids.values[all_ids.codes[row]], ends.sql_offsets[row]
-                    values = ends.sql_values[first : first + len(ids)]
-                    succeeded = kinds.values[kinds.codes[row]][-1] is _SUCCEEDED
-                    stage.update(ends.indices[row], ends.task_ids[row], succeeded, ids, values, known_ids)
+                    ids, first = ends.sql_ids[id_sets[row]], offsets[row]
+                    succeeded = ends.kinds[kinds[row]][-1] is _SUCCEEDED
+                    update(indices[row], task_ids[row], succeeded, ids, values[first : first + len(ids)], known_ids)
 
     def on_heartbeat(self, event: ExecutorHeartbeat) -> None:
         for report in event.tasks:

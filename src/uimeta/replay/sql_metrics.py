@@ -1,5 +1,6 @@
 """Collects the values that tasks report for SQL metrics, and reduces them to what a plan shows."""
 
+import struct
 from array import array
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
@@ -13,6 +14,7 @@ from uimeta.replay.counts import as_long
 from uimeta.replay.indices import Indices, add_one, holds
 
 _SEQUENCE, _INDEX, _TASK_ID, _FIRST_VALUE = range(4)
+_pack_reporter = struct.Struct(f"{_FIRST_VALUE}q").pack
 
 
 class StageMetrics(msgspec.Struct):
@@ -38,7 +40,7 @@ class StageMetrics(msgspec.Struct):
                 known = [key in known_ids for key in ids]
                 ids, values = tuple(compress(ids, known)), array("q", compress(values, known))
             rows = self.reports.setdefault(ids, array("q"))
-        rows.extend((self.count, index, task_id))
+        rows.frombytes(_pack_reporter(self.count, index, task_id))
         rows += values
         self.count += 1
         if succeeded:
@@ -86,8 +88,10 @@ def aggregate(
 
 def _reduce(metric_type: str, columns: Sequence[_Column], from_driver: Sequence[int]) -> MetricValue:
     stage_ids: tuple[int, ...]
+    if not columns:
+        usual, values, slots, stage_ids = False, list(from_driver), len(from_driver), ()
     # Most often there is one stage, in which each task index reported once.
-    if usual := len(columns) == 1 and not from_driver and (stage := columns[0][0].stage).count == stage.successes:
+    elif usual := len(columns) == 1 and not from_driver and (stage := columns[0][0].stage).count == stage.successes:
         reports, position = columns[0]
         values, slots, stage_ids = reports.rows[position :: reports.width].tolist(), stage.num_tasks, (stage.stage_id,)
     else:

@@ -28,8 +28,8 @@ class TaskTableWriter:
         self._texts: dict[tuple[str, ...], int] = {}
 
     def add(self, ends: TaskEnds, rows: list[int]) -> None:
-        positions = [self._texts.setdefault(texts, len(self._texts)) for texts in ends.texts.values]
-        codes = ends.texts.codes
+        positions = [self._texts.setdefault(texts, len(self._texts)) for texts in ends.texts]
+        codes = ends.columns.texts
         self._positions += [positions[codes[row]] for row in rows]
         self._numbers.append(ends.numbers[rows, : len(COLUMNS)])
         if len(self._numbers) >= _BATCHES_PER_TABLE:
@@ -69,6 +69,8 @@ class TaskTableWriter:
         self._context.shared.totals = Totals(*(total and as_long(total) for total in astuple(totals)))
 
     def _redact_accumulators(self, text: str) -> str:
+        if not self._context.redactor.may_mask_json(text.encode()):
+            return text
         accumulators = msgspec.json.decode(text, type=list[Accumulator])
         redact = self._context.redactor.text
         return msgspec.json.encode([accumulator.redacted(redact) for accumulator in accumulators]).decode()

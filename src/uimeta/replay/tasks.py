@@ -55,9 +55,9 @@ class TaskTracker(Tracker[TasksState]):
 
     def follow(self, steps: bytearray, first_start: int, end_rows: range) -> None:
         """Follow task events between which the log has no other. `steps` is their part of the batch's `order`."""
-        all_starts, all_ends, running = self._batch.starts, self._batch.ends, self.state.running
-        start_ids, launches_ms, places = all_starts.task_ids, all_starts.launches_ms, all_starts.places.codes
-        end_ids, finishes_ms, kinds = all_ends.task_ids, all_ends.finishes_ms, all_ends.kinds.codes
+        all_starts, all_ends, running = self._batch.starts.columns, self._batch.ends.columns, self.state.running
+        start_ids, launches_ms, places = all_starts.task_ids, all_starts.launches_ms, all_starts.places
+        end_ids, finishes_ms, kinds = all_ends.task_ids, all_ends.finishes_ms, all_ends.kinds
         start, row = first_start, end_rows.start
         # Most tasks end within these steps. Until then, the row of its start stands for a task.
         just_started: dict[int, int] = {}
@@ -91,7 +91,7 @@ class TaskTracker(Tracker[TasksState]):
             row += 1
         self.shared.follow_times(times_ms)
         for task_id, start in just_started.items():
-            running[task_id] = all_starts.running_task(start)
+            running[task_id] = self._batch.starts.running_task(start)
         self._count(starts, ends)
 
     def on_heartbeat(self, event: ExecutorHeartbeat) -> None:
@@ -101,7 +101,7 @@ class TaskTracker(Tracker[TasksState]):
 
     def _count(self, starts: _Starts, ends: _Ends) -> None:
         """Count the tasks that have gathered, and forget them."""
-        places, kinds = self._batch.starts.places.values, self._batch.ends.kinds.values
+        places, kinds = self._batch.starts.places, self._batch.ends.kinds
         for code, launches_ms in starts.items():
             key, speculative, executor_id, _, locality = places[code]
             self._count_starts(key, executor_id, speculative, locality, launches_ms)
@@ -133,7 +133,7 @@ class TaskTracker(Tracker[TasksState]):
         self, key: int, executor_id: str, speculative: bool, result: Result, started: bool, rows: list[int]
     ) -> None:
         resubmitted = result is Result.RESUBMITTED
-        task_ms = 0 if resubmitted else sum(map(self._batch.ends.durations_ms.__getitem__, rows))
+        task_ms = 0 if resubmitted else sum(map(self._batch.ends.columns.durations_ms.__getitem__, rows))
         self.shared.partial |= not (started or resubmitted)
         self.shared.totals.failed_tasks += len(rows) if started and result is Result.FAILED else 0
         if executor := self._executors.get(executor_id):
@@ -168,7 +168,7 @@ class TaskTracker(Tracker[TasksState]):
                 reason = self.context.redactor.text(ends.error(row))
                 owner.kill_reasons[reason] = owner.kill_reasons.get(reason, 0) + 1
         if result is Result.SUCCEEDED:
-            indices = indices_of(map(ends.indices.__getitem__, rows))
+            indices = indices_of(map(ends.columns.indices.__getitem__, rows))
             add_all(stage.succeeded, indices)
             for job in jobs:
                 add_all(job.succeeded.setdefault(stage.row.id, {}), indices)
