@@ -176,14 +176,12 @@ class _Client:
         plain = ("", "/jobs", "/allexecutors", "/environment", "/storage/rdd", "/stages?details=true")
         paths = [app + each for each in plain] + [f"{own}/{each}" for each in ("diagnosis", "cache", "trend")]
         paths += [f"{app}/sql?length={chance.randrange(1, 1000)}", f"{own}/sizing?price={chance.random():.4f}"]
-        # Damage can leave a complete stage with no task, and its summary is then a 404, as in Spark.
-        if stages := [each for each in self._json(f"{app}/stages?status=complete") if each["numCompleteTasks"]]:
+        if stages := self._json(f"{app}/stages?status=complete"):
             stage = "{}/stages/{stageId}/{attemptId}".format(app, **chance.choice(stages))
-            paths += [
-                stage,
-                f"{stage}/taskSummary?quantiles={chance.random():.4f},1",
-                f"{stage}/taskList?sortBy=-runtime&length={chance.randrange(1, 1000)}",
-            ]
+            paths += [stage, f"{stage}/taskList?sortBy=-runtime&length={chance.randrange(1, 1000)}"]
+            # Damage to a task's start or end can leave a stage without tasks. Its summary is then a 404, as in Spark.
+            if self._json(f"{stage}/taskList?status=success&length=1"):
+                paths.append(f"{stage}/taskSummary?quantiles={chance.random():.4f},1")
         for path in chance.sample(paths, 6):
             self._get(path)
 
