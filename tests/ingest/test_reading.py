@@ -5,6 +5,8 @@ import itertools
 import json
 import random
 import re
+import subprocess
+import sys
 import zipfile
 from concurrent.futures.process import BrokenProcessPool
 
@@ -228,6 +230,34 @@ def test_the_blocks_of_an_abandoned_log_do_not_reach_the_next(idle_helpers):
     abandoned.close()
     assert not idle_helpers
     assert keys_with_a_helper(LINES) == list(map(event_key, LINES))
+
+
+PROGRAM_WITH_A_HELPER = """
+import multiprocessing, os, signal, sys
+from uimeta.ingest import decoding
+
+def decode():
+    print(sum(batch.lines for batch in decoding.batches(iter([b"{}\\n"] * 9), 1)), flush=True)
+
+decoding._BYTES_BEFORE_HELPERS = 0
+signal.signal(signal.SIGTERM, lambda *_: print("handled", flush=True))
+decode()
+"""
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "decode(); decode()",
+        "[helper] = multiprocessing.active_children(); helper.terminate(); helper.join(); decode(); decode()",
+        "os.wait() if os.fork() else sys.exit(decode()); decode()",
+    ],
+    ids=["exits", "has its helper terminated", "forks"],
+)
+def test_a_waiting_helper_does_not_disturb_a_program_that(rest):
+    command = [sys.executable, "-W", "ignore", "-c", PROGRAM_WITH_A_HELPER + rest]
+    ended = subprocess.run(command, capture_output=True, text=True, timeout=60, check=True)
+    assert (ended.stdout.split(), ended.stderr) == (["9"] * 3, "")
 
 
 def test_a_waiting_helper_holds_no_log_open(idle_helpers):

@@ -1,10 +1,12 @@
 """Decodes a log's blocks in order, with the help of other processes once the log proves large."""
 
+import atexit
 import gc
 import mmap
 import multiprocessing
 import os
 import pickle
+import signal
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures.process import BrokenProcessPool
@@ -90,11 +92,28 @@ def _with_helpers(blocks: Iterator[bytes], count: int) -> Iterator[EventBatch]:
         yield from (block.result() for block in pending)
 
 
+def _take_idle_helper() -> "_Helper | None":
+    # Another thread may take the last one at any moment.
+    with suppress(IndexError):
+        while not (helper := _idle_helpers.pop()).is_alive:
+            helper.close()
+        return helper
+    return None
+
+
+def _close_idle_helpers() -> None:
+    while helper := _take_idle_helper():
+        helper.close()
+
+
+atexit.register(_close_idle_helpers)
+# A copy of this process would share their pipes and slots, and end them when it exits.
+os.register_at_fork(before=_close_idle_helpers)
+
+
 @contextmanager
 def _borrowed_helper() -> Iterator["_Helper"]:
-    while _idle_helpers and not _idle_helpers[-1].is_alive:
-        _idle_helpers.pop().close()
-    helper = _idle_helpers.pop() if _idle_helpers else _Helper()
+    helper = _take_idle_helper() or _Helper()
     try:
         yield helper
     except BaseException:
@@ -152,6 +171,8 @@ class _Helper:
 
 
 def _help(slots: deque[memoryview], pipe: Connection) -> None:
+    # The fork has copied the handler of the program that calls us.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     start_child(prepare_for_replay)
     _close_inherited_files(pipe)
     for slot in cycle(slots):
