@@ -125,7 +125,8 @@ def first_of_each(keys: Ints) -> Mask:
 
 
 def write(files: FleetFiles, table: pa.Table, access: Access | None, version: int = VERSION) -> None:
-    table = table.filter(first_of_each(table["key"].to_numpy()))
+    is_first = first_of_each(table["key"].to_numpy())
+    table = table if is_first.all() else table.filter(is_first)
     if len(table):
         output = pa.BufferOutputStream()
         pq.write_table(

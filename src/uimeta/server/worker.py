@@ -22,7 +22,7 @@ _FINISHING_SECONDS = 20
 # Load balancers close an idle connection sooner, so none sends a request into one that we are closing.
 _KEEP_ALIVE_SECONDS = 75
 # uvicorn ticks ten times a second.
-_TICKS_PER_RELEASE = 20
+_TICKS_PER_RELEASE = 5
 
 
 class _Server(uvicorn.Server):
