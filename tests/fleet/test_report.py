@@ -119,3 +119,11 @@ def test_a_run_that_is_dated_in_the_future_does_not_move_the_period(tmp_path):
     with serving(tmp_path / "s") as client:
         report = client.get(API).json()
     assert (report["attempts"], report["to_ms"]) == (3, now_ms - DAY_MS)
+
+
+@pytest.mark.parametrize(("days", "span"), [(90, "by day"), (365, "for each 4 days")])
+def test_a_charts_title_says_how_many_days_a_bar_sums(snapshots, days, span):
+    with serving(snapshots) as client:
+        page = client.get(f"/fleet/?days={days}").text
+    assert f">Core-hours {span}<" in page
+    assert f">Failed runs {span}<" in page

@@ -186,8 +186,8 @@ class FleetPage:
             Column("Failed runs", lambda row: row.failed_attempts, NUMBER),
         ]
 
-    def day_chart(self, days: list[Row], field: str) -> Markup:
-        """Return the chart of `cost` or `failed_runs`. In a long period, a bar stands for several days."""
+    def day_chart(self, days: list[Row], field: str) -> tuple[str, Markup]:
+        """Return the title and the chart of `cost` or `failed_runs`. In a long period, a bar sums several days."""
         is_cost, step, bars = field == "cost", -(-len(days) // MAX_BARS), []
         for start in range(0, len(days), step):
             own = days[start : start + step]
@@ -199,8 +199,8 @@ class FleetPage:
             url = self.span_url(from_ms, to_ms, outcome=None if is_cost else Outcome.FAILED.value)
             tip = f"{dates}{part}\n{figure} {counted(runs, 'run')}"
             bars.append(ChartBar(value, "c0" if is_cost else "bad", tip, url, from_ms))
-        label = f"{self.cost_title if is_cost else 'Failed runs'} by day"
-        return bar_chart(label, bars, AMOUNT if is_cost else NUMBER, by_day=True)
+        label = f"{self.cost_title if is_cost else 'Failed runs'} {'by day' if step == 1 else f'for each {step} days'}"
+        return label, bar_chart(label, bars, AMOUNT if is_cost else NUMBER, by_day=True)
 
     def run_chart(self, label: str, rows: list[Row], field: str, kind: Kind, caption: str) -> Markup:
         bars = []
