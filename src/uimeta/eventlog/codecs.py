@@ -22,8 +22,9 @@ _MAX_JOINED_FRAMES = 32
 
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _ZSTD_SKIPPABLE = re.compile(rb"[\x50-\x5f]\x2a\x4d\x18")
-_LZ4_HEADER = struct.Struct("<8sBIII")
-_SNAPPY_MAGIC = b"\x82SNAPPY\0"
+LZ4_MAGIC = b"LZ4Block"
+LZ4_HEADER = struct.Struct("<8sBIII")
+SNAPPY_MAGIC = b"\x82SNAPPY\0"
 
 
 class Corrupt(Exception):
@@ -110,21 +111,25 @@ def _small_zstd_frames(data: memoryview) -> memoryview:
     return data[:end]
 
 
-def _lz4_block(window: ByteWindow) -> Iterator[bytes]:
-    magic, token, packed_size, size, checksum = _LZ4_HEADER.unpack(window.need(_LZ4_HEADER.size))
-    if magic != b"LZ4Block" or size > _MAX_BLOCK_BYTES or packed_size > size:
-        raise Corrupt
-    packed = window.need(_LZ4_HEADER.size + packed_size)[_LZ4_HEADER.size :]
-    data = bytes(cramjam.lz4.decompress_block(packed, output_len=size) if token >> 4 == 2 else packed)
+def lz4_checksum(data: bytes) -> int:
     # lz4-java keeps 28 bits of the hash, and ends a stream with an empty block whose checksum is zero.
-    if checksum != (size and xxhash.xxh32_intdigest(data, 0x9747B28C) & 0x0FFFFFFF):
+    return xxhash.xxh32_intdigest(data, 0x9747B28C) & 0x0FFFFFFF if data else 0
+
+
+def _lz4_block(window: ByteWindow) -> Iterator[bytes]:
+    magic, token, packed_size, size, checksum = LZ4_HEADER.unpack(window.need(LZ4_HEADER.size))
+    if magic != LZ4_MAGIC or size > _MAX_BLOCK_BYTES or packed_size > size:
         raise Corrupt
-    window.advance(_LZ4_HEADER.size + packed_size)
+    packed = window.need(LZ4_HEADER.size + packed_size)[LZ4_HEADER.size :]
+    data = bytes(cramjam.lz4.decompress_block(packed, output_len=size) if token >> 4 == 2 else packed)
+    if checksum != lz4_checksum(data):
+        raise Corrupt
+    window.advance(LZ4_HEADER.size + packed_size)
     yield data
 
 
 def _snappy_chunk(window: ByteWindow) -> Iterator[bytes]:
-    if window.need(4) == _SNAPPY_MAGIC[:4]:
+    if window.need(4) == SNAPPY_MAGIC[:4]:
         # The header holds the magic and two version numbers.
         window.advance(len(window.need(16)))
         return
@@ -179,9 +184,9 @@ def _codec(file_start: bytes, frame_start: bytes, new_decoder: Callable[[], Fram
 
 CODECS = {
     "zstd": _codec(re.escape(_ZSTD_MAGIC) + b"|" + _ZSTD_SKIPPABLE.pattern, re.escape(_ZSTD_MAGIC), _Zstd),
-    "lz4": _codec(b"LZ4Block", b"LZ4Block", lambda: _lz4_block),
+    "lz4": _codec(LZ4_MAGIC, LZ4_MAGIC, lambda: _lz4_block),
     # A snappy chunk has no magic, only a length, whose upper half is zero at any usual block size.
-    "snappy": _codec(_SNAPPY_MAGIC, rb"\0\0(?!\0\0)..", lambda: _snappy_chunk),
+    "snappy": _codec(SNAPPY_MAGIC, rb"\0\0(?!\0\0)..", lambda: _snappy_chunk),
     "lzf": _codec(rb"ZV[\0\1]", rb"ZV[\0\1]", lambda: _lzf_chunk),
     "gzip": _codec(rb"\x1f\x8b\x08", rb"\x1f\x8b\x08", lambda: _gzip_member),
 }

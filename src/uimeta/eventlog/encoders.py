@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import cramjam
 import lzf
-import xxhash
 import zstandard
 
 from uimeta.eventlog.chunks import PLAIN
+from uimeta.eventlog.codecs import LZ4_HEADER, LZ4_MAGIC, SNAPPY_MAGIC, lz4_checksum
 from uimeta.eventlog.log import COMPACT
 
 # This is Spark's default block size for lz4 and snappy, which also fits an lzf chunk.
@@ -21,9 +21,8 @@ _FRAME_BYTES = 8 << 20
 def _lz4_block(data: bytes) -> bytes:
     packed = bytes(cramjam.lz4.compress_block(data, store_size=False))
     method, body = (0x20, packed) if len(packed) < len(data) else (0x10, data)
-    checksum = xxhash.xxh32_intdigest(data, 0x9747B28C) & 0x0FFFFFFF if data else 0
     # The token's low bits give the block size, as a power of two times 1 kB.
-    return struct.pack("<8sBIII", b"LZ4Block", method | 5, len(body), len(data), checksum) + body
+    return LZ4_HEADER.pack(LZ4_MAGIC, method | 5, len(body), len(data), lz4_checksum(data)) + body
 
 
 def _snappy_chunk(data: bytes) -> bytes:
@@ -51,7 +50,7 @@ _FRAMINGS = {
     "zstd": _Framing(lambda data: zstandard.compress(data, 1)),
     "gzip": _Framing(lambda data: gzip.compress(data, compresslevel=1)),
     "lz4": _Framing(_lz4_block, _JAVA_BLOCK_BYTES, trailer=_lz4_block(b"")),
-    "snappy": _Framing(_snappy_chunk, _JAVA_BLOCK_BYTES, header=b"\x82SNAPPY\0" + struct.pack(">II", 1, 1)),
+    "snappy": _Framing(_snappy_chunk, _JAVA_BLOCK_BYTES, header=SNAPPY_MAGIC + struct.pack(">II", 1, 1)),
     "lzf": _Framing(_lzf_chunk, _JAVA_BLOCK_BYTES),
 }
 
