@@ -11,6 +11,8 @@ import zstandard
 from numpy.typing import NDArray
 
 Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
 
 # Up to this many rows, a plain list is as small as byte planes, and quicker to write and to read.
 _MAX_LISTED_ROWS = 64
@@ -181,7 +183,7 @@ class Table:
     def texts(self, name: str) -> list[str]:
         return list(map(self.labels[name].__getitem__, self[name].tolist()))
 
-    def take(self, rows: Ints | NDArray[np.bool_] | Sequence[int] | slice) -> "Table":
+    def take(self, rows: Ints | Mask | Sequence[int] | slice) -> "Table":
         """The rows at these indices, in this slice, or where this mask is true. Codes keep their labels."""
         if not isinstance(rows, slice | np.ndarray):
             rows = np.array(rows, np.int64)

@@ -11,7 +11,7 @@ from uimeta.model.application import Acls, Attempt, matches_any
 
 if TYPE_CHECKING:
     from uimeta.catalog.part import CatalogPart
-    from uimeta.catalog.schema import Mask
+    from uimeta.columns import Mask
 
 
 @dataclass(frozen=True, eq=False)

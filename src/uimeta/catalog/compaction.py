@@ -9,20 +9,12 @@ from operator import attrgetter
 import numpy as np
 import pyarrow as pa
 
-from uimeta.catalog.files import (
-    JOURNAL,
-    PREVIEWS,
-    UNREADABLE,
-    CatalogFile,
-    CatalogFiles,
-    month_partitions,
-    narrowest,
-)
+from uimeta.catalog.files import JOURNAL, PREVIEWS, UNREADABLE, CatalogFile, CatalogFiles, month_partitions
 from uimeta.catalog.index import CatalogIndex
 from uimeta.catalog.schema import encode_parquet, read_table, to_table, winners
 from uimeta.catalog.without_index import read_journal
 from uimeta.snapshot.entry import PREVIEW_SEQUENCE
-from uimeta.storage import Access
+from uimeta.storage import Access, narrowest
 
 # This bounds the memory that writing or loading one file takes.
 MAX_FILE_ROWS = 32_768

@@ -3,7 +3,6 @@
 import re
 import uuid
 from collections.abc import Iterable
-from functools import reduce
 from typing import NamedTuple
 
 import msgspec
@@ -91,9 +90,3 @@ def encode_journal(entries: list[CatalogEntry]) -> bytes:
 
 def decode_journal(data: bytes) -> list[CatalogEntry]:
     return _ENTRIES.decode(zstandard.decompress(data))
-
-
-def narrowest(accesses: Iterable[Access | None]) -> Access | None:
-    """Returns the access that all of some files allow, which is the access for a file that is made from them."""
-    known = set(filter(None, accesses))
-    return reduce(Access.intersect, known) if known else None

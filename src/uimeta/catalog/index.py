@@ -13,8 +13,8 @@ from uimeta.catalog.access_filter import AccessFilter
 from uimeta.catalog.files import PREVIEWS, CatalogFile
 from uimeta.catalog.part import CatalogPart
 from uimeta.catalog.query import SourceRow
-from uimeta.catalog.schema import SCHEMA, Mask, among, hash_of, to_entries, winners
-from uimeta.columns import Ints
+from uimeta.catalog.schema import SCHEMA, among, hash_of, to_entries, winners
+from uimeta.columns import Ints, Mask
 from uimeta.model.attempt_id import AttemptId
 from uimeta.snapshot import RecordCache
 from uimeta.snapshot.entry import CatalogEntry

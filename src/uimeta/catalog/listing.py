@@ -14,8 +14,8 @@ from xxhash import xxh3_128_digest
 
 from uimeta.catalog.index import CatalogIndex
 from uimeta.catalog.query import ApplicationsQuery, ListedAttempts, ListedBatch
-from uimeta.catalog.schema import Mask, within
-from uimeta.columns import Ints, ranges
+from uimeta.catalog.schema import within
+from uimeta.columns import Ints, Mask, ranges
 
 _APPLICATIONS_AT_ONCE = 4096
 # A batch ends at about one application in this many.

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from uimeta.catalog.blocks import CompressedBlocks
 from uimeta.catalog.query import AclUser
-from uimeta.catalog.schema import SCHEMA, Mask
-from uimeta.columns import Ints, ranges
+from uimeta.catalog.schema import SCHEMA
+from uimeta.columns import Ints, Mask, ranges
 from uimeta.views.cost import core_hours, memory_gib_hours
 
 _LOWER_CASE = np.frombuffer(bytes(range(256)).lower(), np.uint8)

@@ -9,12 +9,13 @@ from itertools import islice
 import msgspec
 
 from uimeta.catalog.compaction import fold_journal, write_by_month
-from uimeta.catalog.files import CatalogFiles, narrowest
+from uimeta.catalog.files import CatalogFiles
 from uimeta.catalog.index import CatalogIndex
 from uimeta.catalog.schema import to_table
 from uimeta.model.application import Attempt
 from uimeta.snapshot import CorruptSnapshot, Head, NewerSnapshot, SnapshotGone, SnapshotStore
 from uimeta.snapshot.entry import CatalogEntry
+from uimeta.storage import narrowest
 from uimeta.views.cost import complete_totals
 
 _BATCH_ATTEMPTS = 8192

@@ -9,14 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from numpy.typing import NDArray
 
 from uimeta.catalog.files import JOURNAL, CatalogFile, CatalogFiles, decode_journal
-from uimeta.columns import Ints
+from uimeta.columns import Ints, Mask
 from uimeta.model.application import Acls, Attempt, Outcome, Totals
 from uimeta.snapshot.entry import CatalogEntry
-
-Mask = NDArray[np.bool_]
 
 
 def _arrow_type(described: msgspec.inspect.Type) -> pa.DataType:

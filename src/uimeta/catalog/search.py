@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from uimeta.catalog.index import CatalogIndex
 from uimeta.catalog.part import CatalogPart
 from uimeta.catalog.query import CatalogQuery, SearchResult, SearchWord, Sort
-from uimeta.catalog.schema import Mask, within
-from uimeta.columns import Ints
+from uimeta.catalog.schema import within
+from uimeta.columns import Ints, Mask
 from uimeta.model.application import Outcome
 from uimeta.snapshot.entry import PREVIEW_SEQUENCE
 from uimeta.views.time_search import where_time_shows

@@ -13,11 +13,11 @@ from uimeta.catalog.files import (
     decode_journal,
     encode_journal,
     month_partitions,
-    narrowest,
 )
 from uimeta.catalog.parquet_columns import read_columns
 from uimeta.model.attempt_id import AttemptId
 from uimeta.snapshot.entry import CatalogEntry
+from uimeta.storage import narrowest
 
 _COLUMNS = ("user", "name", "start_ms", "app_id", "attempt_id")
 _PROPERTIES = ("properties.key_value.key", "properties.key_value.value")

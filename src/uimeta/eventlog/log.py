@@ -1,14 +1,13 @@
 """What a listing says about one event log."""
 
 from dataclasses import dataclass, replace
-from functools import reduce
 from posixpath import basename
 from typing import IO, Literal, NamedTuple
 
 import xxhash
 
 from uimeta.eventlog.archive import Archive
-from uimeta.storage import Access, Entry, NotFound, Store
+from uimeta.storage import Access, Entry, NotFound, Store, narrowest
 
 IN_PROGRESS = ".inprogress"
 COMPACT = ".compact"
@@ -83,8 +82,7 @@ class EventLog:
     @property
     def access(self) -> Access | None:
         """The permissions of those who may read every part."""
-        known = [part.file.access for part in self.parts if part.file.access]
-        return reduce(Access.intersect, known) if known else None
+        return narrowest(part.file.access for part in self.parts)
 
     @property
     def fingerprint(self) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from uimeta.columns import Ints
+from uimeta.columns import Floats, Ints
 from uimeta.fleet.arrow import as_time, each_pair, each_text, redacted_again, redactor_of_rows
 from uimeta.fleet.tables import (
     MAX_TEXT_LENGTH,
@@ -16,7 +16,6 @@ from uimeta.model.error_signature import error_signature
 from uimeta.model.job_identity import SQL_SCRIPT_PROPERTY, job_name, name_by_keys
 from uimeta.settings import Settings
 from uimeta.views import cost
-from uimeta.views.activity import Floats
 from uimeta.views.application import silent_before_ms
 
 

@@ -17,14 +17,13 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import zstandard
 
-from uimeta.catalog.files import narrowest
-from uimeta.catalog.schema import Mask, hash_of
-from uimeta.columns import Ints
+from uimeta.catalog.schema import hash_of
+from uimeta.columns import Ints, Mask
 from uimeta.fleet.arrow import TYPES
 from uimeta.fleet.files import JOURNAL, PARTS, VERSION, FleetFile, FleetFiles
 from uimeta.fleet.rows import AttemptRows, decode
 from uimeta.fleet.tables import INT, STORED, TEXT
-from uimeta.storage import Access, NotFound, StoreError
+from uimeta.storage import Access, NotFound, StoreError, narrowest
 from uimeta.storage.stream import RangedFile
 
 SCHEMA = pa.schema(

@@ -12,9 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from uimeta.catalog import CatalogReader
-from uimeta.catalog.files import narrowest
-from uimeta.catalog.schema import Mask
-from uimeta.columns import Ints
+from uimeta.columns import Ints, Mask
 from uimeta.fleet import parts
 from uimeta.fleet.arrow import redacted_again, redacted_values
 from uimeta.fleet.cache import FleetCache
@@ -42,7 +40,7 @@ from uimeta.snapshot import (
     RecordCache,
     SnapshotStore,
 )
-from uimeta.storage import Access, Store, StoreError
+from uimeta.storage import Access, Store, StoreError, narrowest
 from uimeta.views.application import Application
 
 T = TypeVar("T")

@@ -6,8 +6,7 @@ import numpy as np
 import pyarrow as pa
 from msgspec import Struct
 
-from uimeta.catalog.schema import Mask
-from uimeta.columns import Ints
+from uimeta.columns import Ints, Mask
 from uimeta.fleet.arrow import encoded
 from uimeta.fleet.reader import Fleet
 from uimeta.fleet.run_table import outcomes_now

@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest
 
 from uimeta.catalog.index import CatalogIndex
-from uimeta.catalog.schema import SCHEMA, Mask, among
-from uimeta.columns import Ints
+from uimeta.catalog.schema import SCHEMA, among
+from uimeta.columns import Ints, Mask
 from uimeta.fleet.arrow import encoded
 from uimeta.fleet.catalog_columns import attempt_column, credible_starts, job_column, property_values, reported_errors
 from uimeta.fleet.reader import Fleet

@@ -9,8 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from uimeta.catalog.schema import Mask
-from uimeta.columns import Ints
+from uimeta.columns import Floats, Ints, Mask
 from uimeta.fleet.arrow import encoded
 from uimeta.fleet.reader import ColumnTest, Fleet
 from uimeta.fleet.run_table import ID_COLUMNS, outcomes_now, run_table
@@ -18,7 +17,6 @@ from uimeta.fleet.scope import JOB, TAG, USER, FleetScope
 from uimeta.fleet.tables import FleetTable
 from uimeta.model.application import EARLIEST_MS, Outcome
 from uimeta.text import DAY_MS
-from uimeta.views.activity import Floats
 from uimeta.views.cost import money
 
 _HELD = ("core_hours", "memory_gib_hours")

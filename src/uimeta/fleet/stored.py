@@ -7,8 +7,8 @@ from contextlib import suppress
 import numpy as np
 import pyarrow as pa
 
-from uimeta.catalog.schema import Mask, among
-from uimeta.columns import Ints
+from uimeta.catalog.schema import among
+from uimeta.columns import Ints, Mask
 from uimeta.fleet import parts
 from uimeta.fleet.cache import FleetCache
 from uimeta.fleet.files import FleetFile, FleetFiles

@@ -8,11 +8,10 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from uimeta.columns import Ints
+from uimeta.columns import Floats, Ints
 from uimeta.model.executors import Executor
 from uimeta.model.metrics import EXECUTOR_METRICS
 from uimeta.model.stages import STAGES
-from uimeta.views.activity import Floats
 from uimeta.views.application import Application
 from uimeta.views.settings import EffectiveSettings
 from uimeta.views.steps import Steps

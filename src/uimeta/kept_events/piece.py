@@ -8,9 +8,8 @@ import msgspec
 import numpy as np
 import xxhash
 import zstandard
-from numpy.typing import NDArray
 
-from uimeta.columns import Ints
+from uimeta.columns import Ints, Mask
 from uimeta.kept_events import sections
 from uimeta.kept_events.integers import KeyGroups, from_planes
 from uimeta.kept_events.table import MAX_COLUMNS, Recipe, TaskTable, start_rows
@@ -126,9 +125,7 @@ class _Draft:
         return msgspec.msgpack.encode(piece)
 
 
-def _tasks(
-    templates: list[bytes], slots: Slots, for_tasks: NDArray[np.bool_], order: Ints, values: Ints
-) -> PackedTasks | None:
+def _tasks(templates: list[bytes], slots: Slots, for_tasks: Mask, order: Ints, values: Ints) -> PackedTasks | None:
     in_table = for_tasks[order]
     if np.count_nonzero(in_table) < _MIN_TASK_LINES:
         return None
@@ -136,7 +133,7 @@ def _tasks(
     return pack_tasks(list(compress(templates, for_tasks)), _ranks(for_tasks)[order[in_table]], cells)
 
 
-def _ranks(chosen: NDArray[np.bool_]) -> Ints:
+def _ranks(chosen: Mask) -> Ints:
     """Return each chosen item's place among the chosen."""
     return np.cumsum(chosen, dtype=np.int64) - 1
 

@@ -1,9 +1,8 @@
 """Chooses the recipe of each column, by trying them on a sample. Any choice unpacks; a good one is smaller."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from uimeta.columns import Ints, ranges
+from uimeta.columns import Floats, Ints, ranges
 from uimeta.kept_events.table import FROM_PREVIOUS, MAX_TERMS, NO_STEPS, Recipe, TaskTable, Term
 
 _SAMPLE_ROWS = 64
@@ -13,7 +12,6 @@ _MIN_ROWS = 8
 _MIN_SAVING = 0.15
 # Steps double the noise in a column, which a small sample may not show.
 _STEP_PENALTY = 0.4
-_Floats = NDArray[np.float64]
 
 
 def choose_recipe(table: TaskTable, cells: Ints, keys: list[int], update: int | None) -> Recipe:
@@ -77,9 +75,9 @@ def _with_terms(steps: int, target: Ints, terms: list[Term], candidates: Ints) -
     return bits, recipe
 
 
-def _bits(residuals: Ints) -> _Floats:
+def _bits(residuals: Ints) -> Floats:
     """Return an estimate, for each line of the matrix, of the bits that one of its values takes."""
     middle = residuals.shape[1] // 2
     centers = np.partition(residuals, middle, axis=1)[:, middle, None]
-    bits: _Floats = np.log2(np.abs((residuals - centers).astype(np.float32)) * 2 + 1).mean(axis=1)
+    bits: Floats = np.log2(np.abs((residuals - centers).astype(np.float32)) * 2 + 1).mean(axis=1)
     return bits

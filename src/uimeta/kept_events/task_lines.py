@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from uimeta.columns import Ints, offsets, ranges
+from uimeta.columns import Ints, Mask, offsets, ranges
 from uimeta.kept_events.integers import to_planes
 from uimeta.kept_events.prediction import choose_recipe
 from uimeta.kept_events.table import MAX_COLUMNS, Recipe, TaskTable, link_tasks, start_rows
@@ -103,7 +102,7 @@ def pack_tasks(templates: list[bytes], order: Ints, cells: Ints) -> PackedTasks 
     return PackedTasks(filled, start_templates, order, slot_columns, links, recipes, planes)
 
 
-def _groups(stage_ids: Ints, is_end: NDArray[np.bool_]) -> Ints:
+def _groups(stage_ids: Ints, is_end: Mask) -> Ints:
     """Return which set of columns each row uses: _STARTS, _POOLED or the number of a large stage."""
     _, stages, counts = np.unique(stage_ids[is_end], return_inverse=True, return_counts=True)
     groups = np.full(len(stage_ids), _STARTS)

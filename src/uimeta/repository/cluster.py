@@ -12,7 +12,6 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from uimeta.catalog.files import narrowest
 from uimeta.errors import UimetaError
 from uimeta.eventlog import EventLog
 from uimeta.extras import install_command
@@ -21,7 +20,7 @@ from uimeta.repository.batching import BatchLimits
 from uimeta.repository.publishing import has_fleet_rows, write_fleet_rows
 from uimeta.repository.repository import Repository
 from uimeta.repository.workers import convert_logs
-from uimeta.storage import Store, open_store
+from uimeta.storage import Store, narrowest, open_store
 
 if TYPE_CHECKING:
     from pyspark import SparkContext

@@ -6,7 +6,6 @@ from concurrent.futures import Future
 from functools import partial
 
 from uimeta.catalog import CatalogEntry
-from uimeta.catalog.files import narrowest
 from uimeta.errors import describe_error
 from uimeta.eventlog import EventLog
 from uimeta.ingest.preview import preview
@@ -15,7 +14,7 @@ from uimeta.repository.batching import for_each_log
 from uimeta.repository.repository import Repository
 from uimeta.settings import Settings
 from uimeta.snapshot import SnapshotStore
-from uimeta.storage import Store
+from uimeta.storage import Store, narrowest
 
 logger = logging.getLogger(__name__)
 

@@ -4,13 +4,12 @@ from collections.abc import Callable, Sequence
 from itertools import product
 
 from uimeta.catalog import Catalog, CatalogEntry
-from uimeta.catalog.files import narrowest
 from uimeta.eventlog import EventLog
 from uimeta.ingest.convert import Report, Status
 from uimeta.model.application import OutcomeSource
 from uimeta.repository.outcomes import OutcomeReports
 from uimeta.settings import Settings
-from uimeta.storage import Access, Store
+from uimeta.storage import Access, Store, narrowest
 
 # A runner calls `function(*arguments)`, in this process or in another.
 Runner = Callable[..., object]

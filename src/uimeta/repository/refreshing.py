@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 
 from uimeta.catalog import CatalogEntry
-from uimeta.catalog.files import narrowest
 from uimeta.errors import UimetaError
 from uimeta.ingest.convert import Refresh, Report, Status, convert, is_outdated, report_of
 from uimeta.ingest.patterns import unknown_patterns
@@ -17,7 +16,7 @@ from uimeta.repository.outcomes import OutcomeReports
 from uimeta.repository.repository import Repository
 from uimeta.settings import Settings
 from uimeta.snapshot import CorruptSnapshot, Head, Snapshot, SnapshotStore, WouldUnmask
-from uimeta.storage import Access
+from uimeta.storage import Access, narrowest
 
 _HEADS_PER_TASK = 32
 

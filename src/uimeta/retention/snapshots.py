@@ -7,7 +7,6 @@ from itertools import islice
 from typing import NamedTuple
 
 from uimeta.catalog import CatalogEntry
-from uimeta.catalog.files import narrowest
 from uimeta.errors import UimetaError
 from uimeta.eventlog import UnreadableLog
 from uimeta.ingest.head import LogHead
@@ -32,7 +31,7 @@ from uimeta.snapshot import (
     SnapshotGone,
 )
 from uimeta.snapshot.marks import MarkKind, run_started_at
-from uimeta.storage import Entry, StoreError
+from uimeta.storage import Entry, StoreError, narrowest
 
 _THREADS = 16
 _BATCH_ATTEMPTS = 1000

@@ -3,8 +3,9 @@
 import threading
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import reduce
 from typing import BinaryIO, Literal, NamedTuple
 
 import msgspec
@@ -46,6 +47,12 @@ class Access(msgspec.Struct, frozen=True):
         if self.group == other.group:
             return Access(self.mode & other.mode, self.group)
         return Access(self.mode_for_copy(same_group=False) & other.mode_for_copy(same_group=False))
+
+
+def narrowest(accesses: Iterable[Access | None]) -> Access | None:
+    """Returns the access that all of some files allow, which is the access for a file that is made from them."""
+    known = set(filter(None, accesses))
+    return reduce(Access.intersect, known) if known else None
 
 
 class Entry(msgspec.Struct, frozen=True, gc=False):

@@ -3,14 +3,11 @@
 from collections.abc import Iterable
 
 import numpy as np
-from numpy.typing import NDArray
 
-from uimeta.columns import Ints
+from uimeta.columns import Floats, Ints
 from uimeta.model.application import Attempt
 from uimeta.model.kinds import Row
 from uimeta.views.tasks import Tasks
-
-Floats = NDArray[np.float64]
 
 BINS = 120
 # The parts of a task's duration are drawn in this order.

@@ -4,6 +4,7 @@ from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
+from uimeta.columns import Floats
 from uimeta.model.application import Attempt, Totals
 from uimeta.model.environment import RESOURCE_PROFILES, ResourceProfile
 from uimeta.model.executors import DRIVER, EXECUTORS
@@ -13,7 +14,6 @@ from uimeta.model.stray_times import STRAY_TIMES
 from uimeta.settings import Settings
 from uimeta.snapshot import Snapshot
 from uimeta.text import HOUR_MS
-from uimeta.views.activity import Floats
 from uimeta.views.application import Application
 from uimeta.views.credible_times import with_credible_times
 from uimeta.views.settings import GIB, MIB, EffectiveSettings

@@ -5,8 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from uimeta.columns import Ints
-from uimeta.views.tasks import Mask
+from uimeta.columns import Ints, Mask
 
 _FEW_NUMBERS = 8
 _DIGITS = re.compile("[0-9]{1,18}")

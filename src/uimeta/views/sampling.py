@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from uimeta.columns import Ints
-from uimeta.views.activity import Floats
+from uimeta.columns import Floats, Ints
 
 SAMPLE_SIZE = 500
 

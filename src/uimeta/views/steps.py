@@ -5,8 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from uimeta.columns import Ints
-from uimeta.views.activity import Floats
+from uimeta.columns import Floats, Ints
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from operator import attrgetter
 
 import numpy as np
 
+from uimeta.columns import Floats
 from uimeta.model.sql import EXECUTIONS, Execution
 from uimeta.model.streaming import PROGRESS, QUERY_RUNS, Progress, QueryRun, progress_key, progress_keys
-from uimeta.views.activity import Floats
 from uimeta.views.application import Application
 
 # It spans the other steps.

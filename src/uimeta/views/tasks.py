@@ -5,13 +5,10 @@ from functools import cached_property
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
-from uimeta.columns import Ints, Table
+from uimeta.columns import Ints, Mask, Table
 from uimeta.model.metrics import NO_METRICS, TASK_METRICS, Accumulator
 from uimeta.model.tasks import TASK_NUMBERS, TASK_TEXTS, RunningTask
-
-Mask = NDArray[np.bool_]
 
 _decode_accumulators = msgspec.json.Decoder(list[Accumulator]).decode
 

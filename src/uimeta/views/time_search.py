@@ -5,9 +5,8 @@ from datetime import date, datetime, timedelta, tzinfo
 from functools import lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
 
-from uimeta.columns import Ints
+from uimeta.columns import Ints, Mask
 from uimeta.text import DAY_MS, SECOND_MS
 
 # One or two digits would be found in most times.
@@ -16,7 +15,7 @@ _EPOCH = date(1970, 1, 1)
 _LAST_DAY = (date(9999, 12, 28) - _EPOCH).days
 
 
-def where_time_shows(times_ms: Ints, zone: tzinfo, word: str) -> NDArray[np.bool_]:
+def where_time_shows(times_ms: Ints, zone: tzinfo, word: str) -> Mask:
     """Returns which times hold the word when they are written as `2025-01-31 14:00:00`."""
     found = np.zeros(len(times_ms), np.bool_)
     if not _PART_OF_A_TIME.fullmatch(word):
@@ -47,7 +46,7 @@ def _local_ms(times_ms: Ints, zone: tzinfo) -> Ints:
 
 
 @lru_cache(8)
-def _seconds_showing(word: str) -> NDArray[np.bool_]:
+def _seconds_showing(word: str) -> Mask:
     """Returns which seconds of a day hold the word when they are written as ` 14:00:00`."""
     digits = [f"{number:02}" for number in range(60)]
     minutes = [f" {hour}:{minute}:" for hour in digits[:24] for minute in digits]

@@ -9,12 +9,11 @@ import numpy as np
 
 from uimeta.cache.history import OWN_JOB
 from uimeta.cache.usage import StageRun, Usage, reached, record
-from uimeta.columns import Ints, Table
+from uimeta.columns import Floats, Ints, Table
 from uimeta.model.jobs import Job
 from uimeta.model.stages import ATTEMPTS_PER_STAGE, Rdd, Stage
 from uimeta.model.storage import UNPERSISTS, Unpersist
 from uimeta.text import shorten
-from uimeta.views.activity import Floats
 from uimeta.views.application import Application
 from uimeta.views.plans import without_ids
 from uimeta.views.sampling import sample_weights

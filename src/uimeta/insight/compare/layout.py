@@ -5,11 +5,10 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from uimeta.columns import Ints, Table
+from uimeta.columns import Floats, Ints, Table
 from uimeta.insight.capacity import Capacity
 from uimeta.insight.compare.stage_work import work_of_stages
 from uimeta.model.stages import ATTEMPTS_PER_STAGE
-from uimeta.views.activity import Floats
 from uimeta.views.application import Application
 from uimeta.views.summaries.work_index import rows_of, work_index
 

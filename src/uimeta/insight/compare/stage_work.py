@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uimeta.columns import Ints
-from uimeta.views.activity import Floats
+from uimeta.columns import Floats, Ints
 from uimeta.views.summaries.work_index import rows_of
 from uimeta.views.tasks import Tasks
 

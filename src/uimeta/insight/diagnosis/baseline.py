@@ -4,11 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
-from uimeta.columns import Ints
+from uimeta.columns import Floats, Ints, Mask
 from uimeta.insight.diagnosis.groups import Groups
 from uimeta.insight.diagnosis.run import RunColumns
-from uimeta.views.activity import Floats
-from uimeta.views.tasks import Mask
 
 # Beyond this, a slow first task is not put down to warming up.
 _MAX_WARM_UP_MS = 15_000

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from msgspec.structs import replace
 
+from uimeta.columns import Floats
 from uimeta.insight.caching.advisor import advise
 from uimeta.insight.caching.types import Basis, CacheAdvice, CacheFinding
 from uimeta.insight.diagnosis.cache_filling import filling_costs
@@ -21,7 +22,6 @@ from uimeta.insight.diagnosis.result import Finding, FindingKind
 from uimeta.insight.diagnosis.rules import RuleContext, RuleResult
 from uimeta.insight.diagnosis.run import RunColumns
 from uimeta.text import counted
-from uimeta.views.activity import Floats
 from uimeta.views.settings import GIB
 
 _TITLES = {

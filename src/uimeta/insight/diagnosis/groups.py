@@ -4,9 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from uimeta.columns import Ints
-from uimeta.views.activity import Floats
-from uimeta.views.tasks import Mask
+from uimeta.columns import Floats, Ints, Mask
 
 _VALUE_BITS = 40
 _MAX_VALUE = 2**_VALUE_BITS - 1

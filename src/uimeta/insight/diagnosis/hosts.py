@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from uimeta.columns import Mask
 from uimeta.insight.changes import Remedy, propose, turned_on
 from uimeta.insight.diagnosis.baseline import TaskBaseline
 from uimeta.insight.diagnosis.groups import Groups
@@ -14,7 +15,6 @@ from uimeta.insight.diagnosis.rules import RuleContext, RuleResult
 from uimeta.insight.diagnosis.run import RunColumns
 from uimeta.text import counted
 from uimeta.views.settings import EffectiveSettings
-from uimeta.views.tasks import Mask
 
 _MIN_SLOWDOWN = 2
 # Shorter tasks say more about the scheduler than about their host.

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from uimeta.columns import Mask
 from uimeta.insight.diagnosis.groups import Groups
 from uimeta.insight.diagnosis.run import RunColumns
 from uimeta.views.settings import EffectiveSettings
 from uimeta.views.steps import Steps
-from uimeta.views.tasks import Mask
 
 # By default, dynamic allocation releases an executor that has been idle for so long.
 IDLE_TIMEOUT_MS = 60_000

@@ -4,6 +4,7 @@ from math import ceil
 
 import numpy as np
 
+from uimeta.columns import Floats
 from uimeta.insight.changes import Remedy, held, lowered, propose, raised
 from uimeta.insight.diagnosis.remedies import larger_heap, more_execution_memory
 from uimeta.insight.diagnosis.reporting import Explanation, hours, stage_findings
@@ -16,7 +17,6 @@ from uimeta.model.failures import is_out_of_memory
 from uimeta.model.metrics import EXECUTOR_METRICS
 from uimeta.text import counted, duration, size
 from uimeta.views import links
-from uimeta.views.activity import Floats
 from uimeta.views.settings import GIB, MIB, EffectiveSettings, ignored_because
 
 # Spark does not time spills. A task that spills all its data is taken to spend this share of its time on that.

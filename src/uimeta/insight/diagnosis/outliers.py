@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from uimeta.columns import Ints
+from uimeta.columns import Ints, Mask
 from uimeta.insight.changes import Remedy, propose, turned_on
 from uimeta.insight.diagnosis.memory import spill_ms
 from uimeta.insight.diagnosis.reporting import Explanation, shown_median, stage_findings
@@ -13,7 +13,6 @@ from uimeta.insight.diagnosis.skew_remedies import skew_remedy
 from uimeta.insight.diagnosis.stage_input import StageInput
 from uimeta.text import counted, duration, size
 from uimeta.views.settings import EffectiveSettings
-from uimeta.views.tasks import Mask
 
 _MIN_READ_RATIO = 1.5
 # A task must take this much longer than expected.

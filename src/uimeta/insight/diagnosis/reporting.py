@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from uimeta.columns import Ints
+from uimeta.columns import Floats, Ints
 from uimeta.insight.changes import Remedy
 from uimeta.insight.diagnosis.result import Finding, FindingKind
 from uimeta.insight.diagnosis.run import RunColumns
@@ -14,7 +14,6 @@ from uimeta.insight.user_code import line_of_stage
 from uimeta.model.failures import root_cause
 from uimeta.text import HOUR_MS, shorten
 from uimeta.views import links
-from uimeta.views.activity import Floats
 from uimeta.views.settings import EffectiveSettings
 from uimeta.views.task_ranks import quantile_positions
 

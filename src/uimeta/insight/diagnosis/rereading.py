@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from uimeta.columns import Mask
 from uimeta.insight.diagnosis.plan_faults import quote, source_name
 from uimeta.insight.diagnosis.reporting import Explanation, floor_ms, stage_finding, stage_findings
 from uimeta.insight.diagnosis.result import Finding, FindingKind
@@ -17,7 +18,6 @@ from uimeta.text import counted, duration, listed, size
 from uimeta.views.plans import MetricMeaning, OperatorRole, operators
 from uimeta.views.sampling import sample_weights
 from uimeta.views.settings import GIB, EffectiveSettings
-from uimeta.views.tasks import Mask
 
 # A reader of text runs no job that reads data, except to find a schema.
 _READER = re.compile(r"org\.apache\.spark\.sql\.[\w.]*Data(?:Frame|Stream)Reader\.(csv|json|xml|load)\(")

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from uimeta.columns import Mask
 from uimeta.insight.diagnosis.baseline import TaskBaseline
 from uimeta.insight.diagnosis.queries import SampledQuery, longest_queries
 from uimeta.insight.diagnosis.result import Finding
 from uimeta.insight.diagnosis.run import RunColumns
 from uimeta.insight.diagnosis.upkeep import upkeep_stages
-from uimeta.views.tasks import Mask
 
 
 @dataclass(frozen=True)

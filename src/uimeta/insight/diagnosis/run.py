@@ -4,17 +4,15 @@ from functools import cached_property
 
 import numpy as np
 
-from uimeta.columns import Ints
+from uimeta.columns import Floats, Ints, Mask
 from uimeta.insight.capacity import Capacity
 from uimeta.insight.diagnosis.groups import Groups
 from uimeta.model.stages import ATTEMPTS_PER_STAGE, Stage
-from uimeta.views.activity import Floats
 from uimeta.views.application import Application
 from uimeta.views.plans import PlanOperator, plans_of_stage
 from uimeta.views.settings import EffectiveSettings
 from uimeta.views.steps import Steps
 from uimeta.views.summaries.work_index import rows_of, work_index
-from uimeta.views.tasks import Mask
 
 # The driver launches a slot's next task a moment before it records the end of the last.
 _HANDOVER_MS = 200

@@ -4,12 +4,12 @@ import re
 
 import numpy as np
 
+from uimeta.columns import Mask
 from uimeta.insight.diagnosis.groups import Groups
 from uimeta.insight.diagnosis.run import RunColumns
 from uimeta.model.stages import Stage
 from uimeta.views.sampling import SAMPLE_SIZE
 from uimeta.views.summaries.work_index import looked_up
-from uimeta.views.tasks import Mask
 
 _READER = re.compile(r"(parquet|orc|csv|json|load) at ")
 # These are the descriptions of the jobs that Delta Lake and Hudi run on their own metadata.

@@ -5,11 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from uimeta.columns import Ints
+from uimeta.columns import Ints, Mask
 from uimeta.views.number_search import where_digits, where_shown
 from uimeta.views.spark_text import duration_text, size_text
 from uimeta.views.task_ranks import KNOWN_AT_ANY_END
-from uimeta.views.tasks import Mask, Tasks
+from uimeta.views.tasks import Tasks
 
 
 def _date_text(pattern: str, seconds: int) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 
-from uimeta.columns import Ints
+from uimeta.columns import Ints, Mask
 from uimeta.model.error_signature import error_signature
 from uimeta.model.failures import root_cause
 from uimeta.model.stages import Stage
@@ -23,7 +23,7 @@ from uimeta.server.ui.tables.selection import CONTAINS, natural_order
 from uimeta.text import MISSING, number, shorten, size
 from uimeta.views.number_search import where_digits, where_shown
 from uimeta.views.summaries.stage import StageSummary
-from uimeta.views.tasks import Mask, Tasks, accumulators_of
+from uimeta.views.tasks import Tasks, accumulators_of
 from uimeta.views.time_search import where_time_shows
 
 Task = dict[str, Any]

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 from markupsafe import Markup, escape
 
+from uimeta.columns import Floats
 from uimeta.server.ui.formats import DURATION, NUMBER, SIZE, Kind, date
 from uimeta.server.ui.html import term
 from uimeta.text import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS, counted, percent
-from uimeta.views.activity import Floats
 
 _TIME_STEPS_MS = [
     *(1, 2, 5, 10, 20, 50, 100, 200, 500),

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from markupsafe import Markup
 
+from uimeta.columns import Floats
 from uimeta.model.streaming import Progress
 from uimeta.server.ui.charts import Series, histogram, time_chart
 from uimeta.server.ui.formats import DURATION, NUMBER, SIZE, Kind
 from uimeta.server.ui.tables import PageTable
-from uimeta.views.activity import Floats
 from uimeta.views.streaming import Batches
 
 # More batches than this are drawn in this many bins.

@@ -9,8 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from uimeta.catalog.schema import Mask
-from uimeta.columns import Ints
+from uimeta.columns import Ints, Mask
 from uimeta.server.ui.tables.export import ColumnValues
 from uimeta.server.ui.tables.selection import Filter, Selection
 from uimeta.server.ui.tables.sources import RowSource

@@ -13,13 +13,12 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from uimeta.columns import Ints
+from uimeta.columns import Ints, Mask
 from uimeta.server.ui.formats import TIME, is_date
 from uimeta.server.ui.tables.columns import Column
 from uimeta.server.ui.tables.export import ColumnValues
 from uimeta.server.ui.tables.selection import Filter, Selection, natural_order
 from uimeta.views.application import Application
-from uimeta.views.tasks import Mask
 from uimeta.views.time_search import where_time_shows
 
 R = TypeVar("R")
