@@ -19,7 +19,7 @@ VIEWS = ("jobs", "environment", "stages?details=true", "sql", "allexecutors")
 # Threads take turns to fill a cache and to drop all but every tenth entry. It prints the growth of resident memory.
 CHURN = """
 import threading, psutil
-from uimeta.server.heap import release_free_pages, use_one_heap
+from uimeta.heap import release_free_pages, use_one_heap
 
 use_one_heap()
 process, kept, turn, all_done = psutil.Process(), [], threading.Lock(), threading.Barrier(8)
@@ -34,6 +34,25 @@ threads = [threading.Thread(target=churn) for _ in range(all_done.parties)]
 [thread.start() for thread in threads], [thread.join() for thread in threads]
 print(process.memory_info().rss - before)
 release_free_pages()
+print(process.memory_info().rss - before)
+"""
+# Cycles hold large buffers, between which some small ones stay. It prints the growth of resident memory.
+LEFTOVERS = """
+import gc, time, psutil
+from uimeta.heap import keep_tidy
+
+gc.disable()
+process, kept = psutil.Process(), []
+before = process.memory_info().rss
+for _ in range(1000):
+    cycle = [b"x" * 100_000]
+    cycle.append(cycle)
+    kept.append(bytearray(1000))
+print(process.memory_info().rss - before)
+keep_tidy(0.01)
+deadline = time.monotonic() + 20
+while process.memory_info().rss - before > 20e6 and time.monotonic() < deadline:
+    time.sleep(0.01)
 print(process.memory_info().rss - before)
 """
 
@@ -84,3 +103,10 @@ def test_threads_reuse_what_others_freed_and_the_gaps_go_back_to_the_system():
     kept_bytes, one_thread_bytes = 8 * 40 * 50_000, 400 * 50_000
     assert with_gaps < kept_bytes + 1.3 * one_thread_bytes
     assert released < 1.3 * kept_bytes
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="other allocators need no help")
+def test_an_idle_worker_gives_back_what_cycles_held():
+    held, left = map(int, subprocess.check_output([sys.executable, "-c", LEFTOVERS]).split())
+    assert held > 90e6
+    assert left <= 20e6

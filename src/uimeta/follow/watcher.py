@@ -14,6 +14,7 @@ from uimeta.catalog import CatalogEntry
 from uimeta.errors import UimetaError, describe_fault
 from uimeta.eventlog import EventLog, UnreadableLog, open_log
 from uimeta.eventlog.polling import RETRY_SECONDS, poll_seconds
+from uimeta.heap import keep_tidy
 from uimeta.ingest.convert import Status, report_of
 from uimeta.ingest.head import NotStartedYet
 from uimeta.ingest.tail import Tail
@@ -77,7 +78,7 @@ class _Watched:
 
 def watch_logs(watches: Connection, status: Connection) -> None:
     """Runs until the parent ends."""
-    start_child(None)
+    start_child(keep_tidy)
     _Watcher().run(watches, status)
 
 

@@ -12,6 +12,7 @@ from uimeta.catalog import Catalog
 from uimeta.errors import describe_fault
 from uimeta.eventlog import EventLog
 from uimeta.extras import hide_pandas
+from uimeta.heap import keep_tidy
 from uimeta.ingest.convert import Refresh, Report, Status, convert
 from uimeta.ingest.decoding import prepare_for_replay
 from uimeta.processes import ProcessDied, ProcessPool, WorkerProcess, report_progress, spare_cores, usable_cores
@@ -86,6 +87,7 @@ class Workers:
 def _prepare() -> None:
     hide_pandas()
     prepare_for_replay()
+    keep_tidy()
 
 
 def _hand_out(tasks: list[ConversionTask], batch: "Future[list[Report]]") -> None:

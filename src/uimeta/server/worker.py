@@ -12,8 +12,8 @@ import uvicorn
 
 from uimeta.errors import UimetaError
 from uimeta.extras import hide_pandas
+from uimeta.heap import release_free_pages, use_one_heap
 from uimeta.server.app import create_app
-from uimeta.server.heap import release_free_pages, use_one_heap
 from uimeta.server.operations import Readiness
 from uimeta.server.options import ServerOptions
 from uimeta.server.protocol import HttpProtocol
