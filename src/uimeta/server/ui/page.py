@@ -77,9 +77,8 @@ class Page(PageRequest):
         return Reply.of(self.fill(template, **values), status=status)
 
     def close(self) -> None:
-        """Free the tables' rows. Columns and templates refer back to the page, so only a rare collection would."""
         for table in self._tables.values():
-            vars(table).clear()
+            table.close()
 
     def fill(self, template: str, /, **values: object) -> str:
         return templates().get_template(template).render(page=self, urls=self.urls, **values)

@@ -1,11 +1,10 @@
 """A table as CSV."""
 
+import csv
+import io
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
-
-import msgspec
-import numpy as np
 
 from uimeta.columns import Ints
 from uimeta.server.ui.formats import TIME, date, is_date
@@ -15,42 +14,43 @@ from uimeta.server.ui.tables.columns import Column
 ColumnValues = Sequence[list[Any] | Ints]
 
 _FORMULA_STARTS = ("=", "+", "-", "@", *"\uff1d\uff0b\uff0d\uff20")
+# Many rows fall into the same second.
+_second = lru_cache(maxsize=1024)(date)
 
 
-def _cell(value: object) -> bytes:
-    """Return a cell, with an apostrophe before text that a spreadsheet would run as a formula."""
-    if isinstance(value, int | float | np.number):
-        return str(value).encode()
-    text = "" if value is None else str(value)
-    if text.lstrip().startswith(_FORMULA_STARTS) or text.startswith(("\t", "\r", "\n")):
-        text = f"'{text}"
-    # Texts are quoted, so that a spreadsheet which splits at semicolons finds no new cell inside one.
-    return b'"%s"' % text.encode(errors="replace").replace(b'"', b'""')
+def _inert(value: object) -> object:
+    """Return the value, with an apostrophe before text that a spreadsheet would run as a formula."""
+    risky = isinstance(value, str) and (
+        value.lstrip().startswith(_FORMULA_STARTS) or value.startswith(("\t", "\r", "\n"))
+    )
+    return f"'{value}" if risky else value
 
 
-@lru_cache(maxsize=1024)
-def _second(ms: int) -> bytes:
-    return date(ms).encode()
-
-
-def _time_cell(ms: float | None) -> bytes:
+def _time(ms: float | None) -> str | None:
     if ms is None or not is_date(ms):
-        return _cell(None)
+        return None
     fraction = int(ms) % 1000
-    return b'"%s.%03d"' % (_second(int(ms) - fraction), fraction)
+    return f"{_second(int(ms) - fraction)}.{fraction:03}"
 
 
-def _cells(column: Column[Any], values: list[Any] | Ints) -> Iterable[bytes]:
-    """Return a column's cells. Each distinct value is written once, unless all can be written in one call."""
-    listed = values if isinstance(values, list) else values.tolist()
-    if listed is not values and column.kind is not TIME:
-        return msgspec.json.encode(listed)[1:-1].split(b",")
-    write = _time_cell if column.kind is TIME else _cell
+def _cells(column: Column[Any], values: list[Any] | Ints) -> Iterable[object]:
+    """Return a column's cells. Numbers stay as they are, and each distinct time or text is written once."""
+    listed: list[Any] = values if isinstance(values, list) else values.tolist()
+    if column.kind.parse and column.kind is not TIME:
+        return listed
+    write = _time if column.kind is TIME else _inert
     return map({value: write(value) for value in set(listed)}.__getitem__, listed)
+
+
+def _encoded(lines: Iterable[Iterable[object]]) -> bytes:
+    text = io.StringIO()
+    # Texts are quoted, so that a spreadsheet which splits at semicolons finds no new cell inside one.
+    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(lines)
+    return text.getvalue().encode(errors="replace")
 
 
 def csv_pieces(columns: Sequence[Column[Any]], pieces: Iterable[ColumnValues]) -> Iterator[bytes]:
     titles = (f"{column.title} ({column.kind.unit})" if column.kind.unit else column.title for column in columns)
-    yield b",".join(map(_cell, titles)) + b"\r\n"
+    yield _encoded([map(_inert, titles)])
     for piece in pieces:
-        yield b"\r\n".join([*map(b",".join, zip(*map(_cells, columns, piece), strict=True)), b""])
+        yield _encoded(zip(*map(_cells, columns, piece), strict=True))

@@ -135,6 +135,11 @@ class PageTable(Generic[R]):
     def csv_url(self) -> str:
         return self._urls.here({"export": self.tag})
 
+    def close(self) -> None:
+        """Free the rows now. The table and its page refer to each other, so otherwise a rare collection would."""
+        # The source, the columns' functions and the cached properties may all hold rows.
+        vars(self).clear()
+
     def csv(self) -> Response:
         pieces = self._source.exported(self._selection)
         headers = HEADERS | attachment(f"{self.tag}.csv")
