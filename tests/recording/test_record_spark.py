@@ -112,6 +112,8 @@ def test_a_job_outlives_a_killed_recorder_and_a_minute_without_its_store(tmp_pat
             time.sleep(max(0, down_since + 60 - time.monotonic()))
             proxy.down = False
             wait_for_jobs(2, snapshots, app, minio.options)
+            # The catalog's row follows the commit.
+            wait_until(lambda: app in listed(snapshots, minio.options))
             assert listed(snapshots, minio.options)[app].outcome is Outcome.RUNNING
 
             job.do("big")
