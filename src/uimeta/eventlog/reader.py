@@ -75,6 +75,11 @@ class LogReader:
         if not self.tail:
             self.cursor_after_tail = self.cursor
 
+    def whole_text(self) -> Iterator[bytes]:
+        """Yield all of the text, with its last line even if that has not ended. There is always a block."""
+        yield from (block.data for block in self)
+        yield self.tail
+
     def _blocks(self) -> Iterator[Block]:
         parts = [part for part in self.log.parts if part.number >= self.cursor.part]
         if self.log.layout != "rolling" and not parts and self.cursor.name == self.log.parts[-1].name:

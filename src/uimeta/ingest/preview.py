@@ -81,9 +81,7 @@ def _last_blocks(log: EventLog) -> Iterator[bytes]:
             codec = detect_codec(memoryview(stream.read(MAGIC_BYTES)))
         offset = part.file.size - _TAIL_BYTES
         cursor = Cursor(part.number, part.name, codec, offset, decoded=offset)
-    reader = LogReader(log.alone(part), cursor, max_bytes=_MAX_DECODED_BYTES)
-    yield from (block.data for block in reader)
-    yield reader.tail
+    yield from LogReader(log.alone(part), cursor, max_bytes=_MAX_DECODED_BYTES).whole_text()
 
 
 def _lines_with(text: bytes, blocks: Iterable[bytes]) -> Iterator[bytes]:

@@ -17,9 +17,7 @@ class MaskedText:
         self.decoded_bytes = 0
 
     def __iter__(self) -> Iterator[bytes]:
-        for block in self._reader:
-            yield self._masked(block.data)
-        yield self._masked(self._reader.tail)
+        return map(self._masked, self._reader.whole_text())
 
     def _masked(self, text: bytes) -> bytes:
         self.decoded_bytes += len(text)

@@ -24,7 +24,6 @@ from uimeta.snapshot import CorruptSnapshot, Head
 from uimeta.storage import AlreadyExists, Store
 from uimeta.storage.stream import open_stream
 from uimeta.views.application import Application
-from uimeta.views.download import whole_text
 
 # More would only wait for the thread that reads and compresses.
 _MAX_THREADS = 3
@@ -45,7 +44,7 @@ def export_log(log: EventLog, attempt: AttemptId, target: Store, codec: str, pat
     """Write the log's parts as one file, named as Spark would name it. The file appears complete or not at all."""
     name = spark_log_name(*attempt) + ("" if codec == PLAIN else f".{codec}") + IN_PROGRESS * log.in_progress
     reader, redactor = LogReader(log), LogRedactor(patterns, read_head(log))
-    blocks = redactor.redact_all(whole_text(reader), min(usable_cores(), _MAX_THREADS))
+    blocks = redactor.redact_all(reader.whole_text(), min(usable_cores(), _MAX_THREADS))
     try:
         with open_stream(memoryview(data) for data in encode(blocks, codec)) as stream:
             target.create(name, stream, log.access)

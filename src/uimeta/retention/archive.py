@@ -60,7 +60,6 @@ def archive(log: EventLog, attempt: AttemptId, store: Store) -> None:
 
 def _decoded(log: EventLog) -> Iterator[bytes]:
     reader = LogReader(log)
-    yield from (block.data for block in reader)
-    yield reader.tail
+    yield from reader.whole_text()
     if reader.gaps:
         raise ArchiveFailed(f"{log.url} is damaged: {reader.gaps[0].reason}")

@@ -56,7 +56,7 @@ def _zipped(logs: Iterable[tuple[EventLog, LogRedactor]]) -> Iterator[bytes]:
 def _write_part(archive: zipfile.ZipFile, log: EventLog, part: Part, redactor: LogRedactor) -> Iterator[None]:
     """Write one part of a log to the zip, and yield after each block so that it can be sent."""
     reader = LogReader(log.alone(part))
-    blocks = map(redactor.redact, whole_text(reader))
+    blocks = map(redactor.redact, reader.whole_text())
     first = next(blocks)
     codec = codec_named_by(part.name)
     may_be_large = part.file.size > _SMALL_ENTRY_BYTES or reader.cursor.codec not in ("", PLAIN, codec)
@@ -66,13 +66,6 @@ def _write_part(archive: zipfile.ZipFile, log: EventLog, part: Part, redactor: L
         for data in encode(chain([first], blocks), codec):
             out.write(data)
             yield
-
-
-def whole_text(reader: LogReader) -> Iterator[bytes]:
-    """Yield all of the reader's text, with its last line even if that has not ended. There is always a block."""
-    for block in reader:
-        yield block.data
-    yield reader.tail
 
 
 def _entry(path: str, modified_ms: int) -> zipfile.ZipInfo:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from uimeta.insight.diagnosis.queries import SampledQuery
-from uimeta.insight.diagnosis.reporting import Explanation, stage_findings
+from uimeta.insight.diagnosis.reporting import Explanation, removed_shares, stage_findings
 from uimeta.insight.diagnosis.result import FindingKind
 from uimeta.insight.diagnosis.rules import RuleContext, RuleResult
 from uimeta.insight.diagnosis.run import RunColumns
@@ -53,7 +53,7 @@ def small_files(context: RuleContext) -> RuleResult:
             removed_ms[row] += min(files.number * _MAX_FILE_MS, task_ms[row] * opening / (opening + files.size_bytes))
     if not found:
         return RuleResult()
-    shares = np.minimum(removed_ms / task_ms, 0.9)
+    shares = removed_shares(run, removed_ms)
     saving_ms = run.stage_share_ms(run.stage_span_ms * shares)
     # The job that lists the files goes away with them.
     readers = sorted(row for row, files in found.items() if not files.written)
