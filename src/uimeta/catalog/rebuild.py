@@ -31,7 +31,7 @@ def rebuild(files: CatalogFiles, snapshots: SnapshotStore, known: CatalogIndex) 
     heads = snapshots.all_heads()
     with ThreadPoolExecutor(_READERS) as readers:
         while batch := list(islice(heads, _BATCH_ATTEMPTS)):
-            rows = known.by_ids([(head.app_id, head.attempt_id) for head in batch])
+            rows = known.by_ids([head.id for head in batch])
             found = filter(None, readers.map(partial(_entry, snapshots, rows), batch))
             entries = [msgspec.structs.replace(entry, added_ns=added_ns) for entry in found]
             accesses = [head.entry.access for head in batch if not head.tombstone]
@@ -45,7 +45,7 @@ def rebuild(files: CatalogFiles, snapshots: SnapshotStore, known: CatalogIndex) 
 def _entry(
     snapshots: SnapshotStore, rows: dict[tuple[str, str | None], CatalogEntry], head: Head
 ) -> CatalogEntry | None:
-    row = rows.get((head.app_id, head.attempt_id))
+    row = rows.get(head.id)
     if head.tombstone:
         ids = Attempt(app_id=head.app_id, attempt_id=head.attempt_id)
         return (row or CatalogEntry(attempt=ids, sequence=head.sequence)).as_tombstone(head.sequence)

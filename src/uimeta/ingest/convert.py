@@ -13,7 +13,6 @@ from uimeta.ingest.patterns import for_reading_log
 from uimeta.ingest.resuming import is_from
 from uimeta.ingest.rewriting import has_other_rules
 from uimeta.kept_events import EventsNotKept, KeptEventLog, KeptEvents
-from uimeta.model.attempt_id import AttemptId
 from uimeta.model.environment import DAMAGE, Damage
 from uimeta.settings import Settings
 from uimeta.snapshot import (
@@ -105,9 +104,9 @@ def convert(
 
 def _with_kept_events(report: Report, store: SnapshotStore, log: EventLog, head: LogHead, settings: Settings) -> Report:
     """Keep the log's events, and add their size to its report, or why they are not all kept."""
-    events = KeptEvents.of_run(store, AttemptId(head.app_id, head.attempt_id), head.identity)
+    events = KeptEvents.of_run(store, head.id, head.identity)
     try:
-        if snapshot := store.open(head.app_id, head.attempt_id):
+        if snapshot := store.open(*head.id):
             settings = for_reading_log(settings, snapshot.header, log)
         events.keep(log, settings.redaction_patterns, log.parts)
         if (kept := events.open()) and kept.losses:
@@ -176,7 +175,7 @@ def is_outdated(snapshot: Snapshot, settings: Settings, refresh: Refresh) -> boo
 
 def intact_snapshot(store: SnapshotStore, head: LogHead) -> Snapshot | None:
     """Return the attempt's snapshot, or None if it is absent or damaged. Raises SnapshotRemoved if it was pruned."""
-    if (newest := store.head(head.app_id, head.attempt_id)) is None:
+    if (newest := store.head(*head.id)) is None:
         return None
     try:
         if snapshot := None if newest.tombstone else store.load(newest):

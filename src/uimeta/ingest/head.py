@@ -9,6 +9,7 @@ from uimeta.eventlog import EventLog, UnreadableLog, read_head
 from uimeta.eventlog.reader import MAX_HEAD_BYTES
 from uimeta.events.core import ApplicationStart, EnvironmentUpdate
 from uimeta.kept_events import KeptEventLog
+from uimeta.model.attempt_id import AttemptId
 from uimeta.replay.batch import EventBatch
 from uimeta.replay.engine import decode
 from uimeta.storage import Store
@@ -28,6 +29,10 @@ class LogHead:
     identity: str
     environment: EnvironmentUpdate | None
     start_ms: int
+
+    @property
+    def id(self) -> AttemptId:
+        return AttemptId(self.app_id, self.attempt_id)
 
     @classmethod
     def of(cls, log: EventLog) -> "LogHead":

@@ -9,7 +9,6 @@ from uimeta.events.core import DriverExit, EnvironmentUpdate
 from uimeta.ingest.head import LogHead, NotStartedYet
 from uimeta.ingest.tail import Tail
 from uimeta.kept_events import EventsNotKept, KeptEvents
-from uimeta.model.attempt_id import AttemptId
 from uimeta.model.environment import DAMAGE
 from uimeta.recording.driver.launch import warn
 from uimeta.recording.driver.spool import SpoolError
@@ -44,7 +43,7 @@ class RecordedLog:
         # Why no more of the log's files may be deleted. Once there is a reason, it stays.
         self.reason_to_stay: str | None = None
         self._repository, self._snapshots = repository, repository.snapshots
-        self._attempt = AttemptId(head.app_id, head.attempt_id)
+        self._attempt = head.id
         self._marks = self._snapshots.marks(*self._attempt)
         self._events = KeptEvents.of_run(self._snapshots, self._attempt, head.identity) if keep_events else None
         self._patterns = repository.settings.redaction_patterns

@@ -71,22 +71,18 @@ def logs_to_export(repository: Repository, name: str) -> list[tuple[AttemptId, C
     settings = repository.settings
     if names_a_log(name):
         logs = logs_of_one_application(name, settings.storage_options)
-        return [(_id_of(LogHead.of(log)), partial(_given, log)) for log in logs]
+        return [(LogHead.of(log).id, partial(_given, log)) for log in logs]
     wanted = AttemptId.parse(name)
-    sources = {_id_of(head): partial(_given, log) for log, head in Locator(settings).by_name(*wanted)}
+    sources = {head.id: partial(_given, log) for log, head in Locator(settings).by_name(*wanted)}
     for stored in repository.snapshots.heads(wanted.app_id):
         if not stored.tombstone:
-            sources[_id_of(stored)] = partial(_events_under, repository, stored)
+            sources[stored.id] = partial(_events_under, repository, stored)
     if found := [attempt for attempt in sources if wanted.attempt_id in (None, attempt.attempt_id)]:
         return [(attempt, sources[attempt]) for attempt in sorted(found, key=str)]
     raise UnresolvedApplication(
         f"{name} is neither a file nor an application in {settings.snapshots}; "
         "give the path of its event log, or say where to look with --snapshots or --logs"
     )
-
-
-def _id_of(head: LogHead | Head) -> AttemptId:
-    return AttemptId(head.app_id, head.attempt_id)
 
 
 def _given(log: EventLog) -> EventLog:

@@ -193,22 +193,22 @@ class RepositoryReader:
             return self._snapshots.load(head)
         except SnapshotGone:
             # A recorder collects its segments as soon as it has merged them, which can be after our listing.
-            newer = self._snapshots.head(head.app_id, head.attempt_id)
+            newer = self._snapshots.head(*head.id)
             if newer is None or newer == head:
                 raise
             if newer.tombstone:
-                raise UnknownApplication(head.app_id, head.attempt_id) from None
+                raise UnknownApplication(*head.id) from None
             return self._snapshot(newer)
 
     def _load(self, head: Head) -> Application:
         try:
             snapshot = self._snapshot(head)
         except CorruptSnapshot:
-            self._convert_any(self._find_logs(head.app_id, head.attempt_id))
+            self._convert_any(self._find_logs(*head.id))
             raise
         # The snapshot can be newer than the head that was checked, and of another run.
         if not (self._access_filter.sees(snapshot.attempt) and self._sees_source(snapshot.header)):
-            raise UnknownApplication(head.app_id, head.attempt_id)
+            raise UnknownApplication(*head.id)
         app = Application(snapshot, self.settings, self._snapshots.cache)
         # Where the log cannot improve on the snapshot or must wait too long, the snapshot is served as it is.
         if (log := self._newer_log(app)) and not (

@@ -23,7 +23,7 @@ def announcing(snapshots: SnapshotStore, head: Head, kind: MarkKind, run: str, d
 
     It also raises that itself, for a run that is still being recorded.
     """
-    marks = snapshots.marks(head.app_id, head.attempt_id)
+    marks = snapshots.marks(*head.id)
     own = [] if dry_run else [marks.add(kind, run, head.sequence + 1)]
     try:
         others = [mark for mark in marks.find(*MarkKind) if mark.entry.path not in [mine.entry.path for mine in own]]

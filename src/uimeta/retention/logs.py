@@ -87,7 +87,7 @@ def _clear(settings: Settings, policy: PrunePolicy, log: EventLog) -> _ClearedLo
     repository, archive_url, kept_objects = Repository(settings), None, []
     try:
         head = LogHead.of(log)
-        attempt = AttemptId(head.app_id, head.attempt_id)
+        attempt = head.id
         if policy.ids and not policy.names(attempt):
             return None
         if log.in_progress:
@@ -116,7 +116,7 @@ def _verify(
     repository: Repository, policy: PrunePolicy, log: EventLog, head: LogHead, events: KeptEvents
 ) -> tuple[Head, CatalogEntry]:
     """Return the head that the log was compared with and the run's row, or raise `MustKeep`."""
-    stored = repository.snapshots.head(head.app_id, head.attempt_id)
+    stored = repository.snapshots.head(*head.id)
     verdict, why = compare(repository, log, head, stored)
     # This is what an interrupted deletion leaves of a rolling log.
     is_remnant = verdict is Verdict.FULLER and not (policy.archive_to or events.shortcomings() or events.compare(log))

@@ -37,10 +37,10 @@ def _restore(settings: Settings, log: EventLog) -> tuple[EventLog, Report] | Non
     # The conversion that follows deals with these.
     with suppress(UnreadableLog, CorruptSnapshot):
         head = LogHead.of(log)
-        stored = snapshots.head(head.app_id, head.attempt_id)
+        stored = snapshots.head(*head.id)
         if stored and stored.tombstone:
             snapshots.restore(stored, io.BytesIO(replayed_object(settings, log, head)), log.access)
-            snapshot = snapshots.open(head.app_id, head.attempt_id)
+            snapshot = snapshots.open(*head.id)
             return (log, Report.of(snapshot, Status.CONVERTED)) if snapshot else None
         # An interrupted run may have restored it and not listed it.
         if stored and stored.sequence >= _FIRST_RESTORED_SEQUENCE:

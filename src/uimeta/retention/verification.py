@@ -13,7 +13,6 @@ from uimeta.ingest.head import LogHead, NotStartedYet
 from uimeta.ingest.patterns import unknown_patterns, with_stored_patterns
 from uimeta.kept_events import CorruptEvents, KeptEventLog, KeptEvents
 from uimeta.model.application import Outcome
-from uimeta.model.attempt_id import AttemptId
 from uimeta.model.environment import DAMAGE
 from uimeta.model.spark_properties import spark_properties
 from uimeta.processes import in_processes
@@ -97,7 +96,7 @@ def _check_log(settings: Settings, log: EventLog) -> Verification:
         head = LogHead.of(log)
     except NotStartedYet as error:
         return Verification(Verdict.RUNNING, str(error), log.url)
-    repository, attempt = Repository(settings), AttemptId(head.app_id, head.attempt_id)
+    repository, attempt = Repository(settings), head.id
     result = Verification(*compare(repository, log, head, repository.snapshots.head(*attempt)), log.url, *attempt)
     if not (result.verdict.is_fault or result.verdict is Verdict.RUNNING):
         try:

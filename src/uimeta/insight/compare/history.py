@@ -12,8 +12,8 @@ from uimeta.errors import UimetaError
 from uimeta.insight.compare.comparison import compare
 from uimeta.insight.compare.result import Comparison, RunSummary
 from uimeta.model.application import Attempt, Outcome
-from uimeta.model.environment import ENVIRONMENT
 from uimeta.model.job_identity import identifying_values, job_name, key_values
+from uimeta.model.spark_properties import spark_properties
 from uimeta.settings import Settings
 from uimeta.snapshot import SNAPSHOT_UNREADABLE, SnapshotStore
 from uimeta.storage import StoreError
@@ -81,8 +81,8 @@ class JobHistory:
 
     def _stored_keys(self, entry: CatalogEntry) -> dict[str, str]:
         with suppress(*SNAPSHOT_UNREADABLE):
-            if (snapshot := self._snapshots.open(*entry.attempt.id)) and (environment := snapshot.get(ENVIRONMENT)):
-                return key_values(environment.spark, self._job_keys)
+            if snapshot := self._snapshots.open(*entry.attempt.id):
+                return key_values(spark_properties(snapshot), self._job_keys)
         return {}
 
 
