@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from sys import intern
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -73,9 +74,9 @@ def operator_rows(app: Application) -> Iterator[OperatorRow]:
             rows = _amount(operator, MetricMeaning.ROWS_WRITTEN) if operator.rows is None else operator.rows
             size_bytes = _amount(operator, *_BYTES)
             use = _use(operator, created.get(execution.root_id)) if operator.role in _USING_DATASETS else None
-            yield OperatorRow(
-                execution.id, operator.id, operator.name, operator.role.value, operator.time_ms, rows, size_bytes, use
-            )
+            # Millions of rows share a few names.
+            name, role = intern(operator.name), operator.role.value
+            yield OperatorRow(execution.id, operator.id, name, role, operator.time_ms, rows, size_bytes, use)
 
 
 def dataset_rows(rows: Iterable[OperatorRow]) -> list[DatasetRow]:

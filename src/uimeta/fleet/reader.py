@@ -240,7 +240,8 @@ class Fleet:
         lasting = ~self._is_running(attempts) & (table["key"].to_numpy() == _keys(attempts))
         if lasting.any():
             with suppress(StoreError):
-                parts.write(self._files, table.filter(lasting), narrowest(access for _, access in made))
+                to_store = table if lasting.all() else table.filter(lasting)
+                parts.write(self._files, to_store, narrowest(access for _, access in made))
         return table
 
     def _ask(
