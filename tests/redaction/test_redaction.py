@@ -223,6 +223,14 @@ def test_ordinary_text_is_left_alone(text):
         ),
         *((f"{{{name}:§}}", "tiger") for name in ("dbPassword", "apiKey", "ClientSecret", "DB_PASSWORD_PROD")),
         *(("password:§", secret) for secret in ("1234", "ti:ger", "t!ger", "strong", "str-ong", "tigré")),
+        *(
+            (f"failed with {name}{joint}§ here", secret)
+            for name in ("db.password", "spark.db.Password", "spark.db.Secret", "javax.jdo.option.ConnectionPassword")
+            for joint in (":", ": ")
+            for secret in ("hunter2", "matrix", "short", "kT9x[Qw2Lm", "abc[1", "abc(1)2", "my.first.Dog99")
+        ),
+        *(("user:scott,db.password:§ next", secret) for secret in ("vector", "com.first.Dog99", "abc[1]!", "tiger>")),
+        ("com.acme.Token:§", "hunter2"),
         ("ERROR:root:password:§", "tiger"),
         ("invalid token:§", "abc123"),
         ("appkey=§ next", "0123456789abcdef0123"),

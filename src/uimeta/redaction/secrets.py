@@ -69,10 +69,13 @@ _ENDS_IN_SECRET_WORD = re.compile(
 # No host or resource has such a name, so a number after it is no port.
 _PASSWORD_NAME = re.compile(rb"(?<!-)(?:pass(?:word|wd|phrase|code)|ps?wd)$", re.I)
 _PORT_OR_COORDINATE = re.compile(rb"\d{1,5}\b|[\w.-]{0,256}+:")
-_CLASS_NAME = re.compile(rb"(?:[a-z]\w{0,63}+\.){2,16}+[A-Z][\w$]{0,128}+")
-_CODE_OR_URL = re.compile(rb":|//|[\w.]{0,256}+[<(\[]|%s" % _CLASS_NAME.pattern)
-# Spark cuts a long schema short, even in the middle of a type.
-_LAST_TYPE_OF_SCHEMA = re.compile(rb"[a-z_]{0,16}+(?:\.\.\.|>)")
+# Settings and passwords have dots and capitals too, so only the start of a package tells a class from them.
+_CLASS_NAME = re.compile(rb"(?:com|org|net|io|javax?|scala|sun|py4j)\.(?:[a-z]\w{0,63}+\.){1,16}+[A-Z][\w$]{0,128}+")
+# Code closes its brackets, and an index is no type.
+_CODE_OR_URL = re.compile(rb":|//|[\w.]{0,256}+(?:<[^>\n]{0,256}+>|\([^)\n]{0,256}+\)|\[(?!\d)[^\]\n]{0,256}+\])(?!\w)")
+# Outside a schema these can be passwords. Spark cuts a long schema short, even in the middle of a type.
+_TYPE_IN_SCHEMA = re.compile(rb"(?:short|interval|vector|matrix),|[a-z_]{0,16}+(?:\.\.\.|>)")
+_MAX_SCHEMA_BYTES = 2048
 _BAD_TOKEN = re.compile(rb"(?:unexpected|unrecognized|unknown|invalid|expired|illegal) ?token$", re.I)
 _WORD = re.compile(rb"[A-Za-z]{1,20}+(?![\w-])")
 # Such a value is a secret even where a sentence or a schema has the same form.
@@ -84,7 +87,7 @@ _PLACEHOLDER = re.compile(
 )
 _DATA_TYPE = re.compile(
     rb"(?:string|binary|boolean|(?:big|small|tiny)?int|integer|long|double|float|date|timestamp(?:_[ln]tz)?|variant|void)\b"
-    rb"|(?:str|bytes?|bool|short|interval|vector|matrix)(?![^\s,;=)\]>}])"
+    rb"|(?:str|bytes?|bool)(?![^\s,;=)\]>}])|interval (?:year|month|day|hour|minute|second)\b"
     rb"|(?:array|struct|map|decimal|varchar|char)[<( ]",
     re.I,
 )
@@ -251,17 +254,19 @@ def _is_bare_assignment(data: bytes, key: bytes, before: bytes, match: re.Match[
 def _is_secret_after_colon(data: bytes, key: bytes, before: bytes, start: int) -> bool:
     """Whether `key:value` gives a secret. Schemas, addresses, images, coordinates and ARNs have the same form."""
     is_password = _PASSWORD_NAME.search(key)
-    if before.endswith(b":") and not is_password:
+    if not is_password and (before.endswith(b":") or _CLASS_NAME.match(data, start)):
         return False
-    if _GENERATED.match(data, start) and not _CLASS_NAME.match(data, start):
+    if _GENERATED.match(data, start):
         return True
-    is_last_field = before.endswith((b"<", b",")) and _LAST_TYPE_OF_SCHEMA.match(data, start)
-    if is_last_field or _DATA_TYPE.match(data, start) or _CODE_OR_URL.match(data, start):
+    is_field = before.endswith((b"<", b",")) and b"struct<" in data[max(0, start - _MAX_SCHEMA_BYTES) : start]
+    is_type = _DATA_TYPE.match(data, start) or (is_field and _TYPE_IN_SCHEMA.match(data, start))
+    if is_type or _CODE_OR_URL.match(data, start):
         return False
-    is_located = before.endswith((b"/", b"@", b"$")) or _CLASS_NAME.fullmatch(key)
+    is_class = not is_password and _CLASS_NAME.fullmatch(key) and _WORD.match(data, start)
+    is_located = before.endswith((b"/", b"@", b"$")) or is_class
     if _PORT_OR_COORDINATE.match(data, start) and (is_located or not is_password):
         return False
-    if _SETTING_NAME.fullmatch(key) and not _CLASS_NAME.fullmatch(key):
+    if _SETTING_NAME.fullmatch(key) and not is_class:
         return True
     is_prose = _BAD_TOKEN.search(before + key) and _WORD.match(data, start)
     return bool(_ENDS_IN_SECRET_WORD.search(key)) and not (is_located or is_prose)
