@@ -12,8 +12,9 @@ from collections.abc import Iterator
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from itertools import chain, cycle, pairwise
+from itertools import chain, cycle
 from multiprocessing.connection import Connection
+from pathlib import Path
 
 from uimeta.processes import start_child
 from uimeta.replay.batch import EventBatch
@@ -187,5 +188,13 @@ def _close_inherited_files(pipe: Connection) -> None:
     """Let go of the log that the parent was reading, so that deleting it frees its room on disk."""
     parent = multiprocessing.parent_process()
     assert parent
-    for kept, next_kept in pairwise(sorted([2, pipe.fileno(), parent.sentinel, os.sysconf("SC_OPEN_MAX")])):
-        os.closerange(kept + 1, next_kept)
+    # The limit on open files can be in the billions, so only the open ones are tried. The listing's own is closed.
+    for descriptor in {int(path.name) for path in Path("/dev/fd").iterdir()} - {
+        0,
+        1,
+        2,
+        pipe.fileno(),
+        parent.sentinel,
+    }:
+        with suppress(OSError):
+            os.close(descriptor)
