@@ -124,7 +124,7 @@ def test_the_route_and_the_page_say_what_the_command_says_and_their_links_work(c
         ("computing/skew.join", "ID", r"Task (\d+) took"),
         ("tuning/straggler.slow-call", "ID", r"Task (\d+) took"),
         ("tuning/bad-host.slow", "Executor ID", r"on executor (\d+)"),
-        ("tuning/retries.flaky-service", "Status", r"tasks (failed)"),
+        ("tuning/retries.flaky-service", "Status", r"task attempts (failed)"),
     ],
 )
 def test_a_findings_link_shows_the_tasks_that_it_speaks_of(command, tmp_path, log, column, pattern):

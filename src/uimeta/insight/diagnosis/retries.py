@@ -30,8 +30,8 @@ def retries(context: RuleContext) -> RuleResult:
     saving_ms = run.stage_saving_ms(np.where(wasted, run.task_ms, 0.0))
 
     def explain(row: int, settings: EffectiveSettings) -> Explanation:
-        parts = {"failed and ran again": failed.sum(), "ran again because their output was lost": recomputed.sum()}
-        evidence = ", and ".join(f"{counted(count, 'task')} {what}" for what, count in parts.items() if count)
+        parts = {"failed and had to be repeated": failed.sum(), "made output again that was lost": recomputed.sum()}
+        evidence = ", and ".join(f"{counted(count, 'task attempt')} {what}" for what, count in parts.items() if count)
         evidence += f", which wasted {duration(run.task_ms[wasted].sum())} of task time."
         thrown = failed & tasks.where("reason", "ExceptionFailure".__eq__)
         # A loss that came after the last of the wasted tasks had ended cannot have caused any of them.
@@ -52,7 +52,8 @@ def retries(context: RuleContext) -> RuleResult:
         )
         evidence += f" The costliest error was {quoted(error)}." if error else ""
         filters = ("Status=FAILED",) if failed[rows == row].any() else ()
-        return Explanation(f"{counted(wasted.sum(), 'task')} had to run again", evidence, change, task_filters=filters)
+        title = f"{counted(wasted.sum(), 'task attempt')} had to be repeated"
+        return Explanation(title, evidence, change, task_filters=filters)
 
     if saving_ms.sum() >= floor_ms(run, FindingKind.RETRIES) or failed.sum() >= max(2, _ALARMING_FAILURES * len(tasks)):
         stage_rows = np.flatnonzero(run.by_stage.sum(wasted)).tolist()
