@@ -98,6 +98,11 @@ def test_only_the_snapshots_that_a_condition_allows_are_read(snapshots, caplog, 
     assert not caplog.messages
 
 
+def test_a_partition_that_the_log_does_not_give_is_null(snapshots):
+    sql = "SELECT app_id = 'timed', min(partition_id), bool_or(partition_id IS NULL) FROM tasks GROUP BY 1 ORDER BY 1"
+    assert rows(sql, snapshots) == [(False, 0, False), (True, None, True)]
+
+
 def test_a_damaged_snapshot_is_left_out_with_a_warning(snapshots, caplog):
     damage_snapshots(snapshots, but="timed")
     assert rows("SELECT count(*) FROM tasks", snapshots) == [(4,)]

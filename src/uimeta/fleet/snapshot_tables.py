@@ -83,6 +83,8 @@ def _task_column(tasks: Tasks, name: str) -> Any:
     column = TASKS.columns[name]
     if name in ("stage_id", "stage_attempt"):
         return pa.array(np.divmod(tasks["key"], ATTEMPTS_PER_STAGE)[name == "stage_attempt"])
+    if name == "partition_id":
+        return pa.array(tasks[name], mask=tasks[name] < 0).cast(pa.int64())
     if column.type == TEXT:
         codes, positions = np.unique(tasks[name], return_inverse=True)
         texts = map(tasks.table.labels[name].__getitem__, codes.tolist())

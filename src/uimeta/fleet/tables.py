@@ -247,7 +247,7 @@ TASKS = FleetTable(
         "stage_id": FleetColumn(INT, "Its stage"),
         "stage_attempt": FleetColumn(INT, "Its stage's attempt"),
         "task_id": FleetColumn(INT, "Unique in the application"),
-        "partition_id": FleetColumn(INT, "The partition that it computed"),
+        "partition_id": FleetColumn(INT, "The partition that it computed, which Spark logs from 3.3 on"),
         "task_attempt": FleetColumn(INT, "From 0", "attempt"),
         "speculative": FleetColumn(BOOL, "Whether it is a copy of a slow task"),
         "executor_id": FleetColumn(TEXT, "Where it ran"),
