@@ -231,6 +231,9 @@ def test_ordinary_text_is_left_alone(text):
         ),
         *(("user:scott,db.password:§ next", secret) for secret in ("vector", "com.first.Dog99", "abc[1]!", "tiger>")),
         ("com.acme.Token:§", "hunter2"),
+        *(("password: §", secret) for secret in ("bytes;4Ever", "Byte]Me42", "str,ong9X")),
+        ("login pass:§", "1234-abcd"),
+        *((f"-D{name}=§ next", "tiger") for name in ("dbPassProd", "db-pass-b64", "PASS_PROD")),
         ("ERROR:root:password:§", "tiger"),
         ("invalid token:§", "abc123"),
         ("appkey=§ next", "0123456789abcdef0123"),
@@ -433,3 +436,15 @@ def test_damaged_or_oddly_escaped_lines_are_redacted_too(line):
     redacted = LogRedactor().redact(line % SECRET.encode())
     assert SECRET.encode() not in redacted
     assert redacted.endswith(b"\n") == line.endswith(b"\n")
+
+
+@pytest.mark.parametrize("other_properties", [0, 50])
+@pytest.mark.parametrize("words", ["db pass prod", "pass ro", "db pass b64", "hub connection string", "storage key"])
+def test_a_secret_setting_is_masked_however_its_words_are_joined(words, other_properties):
+    first, *rest = parts = words.split()
+    names = [*(joint.join(parts) for joint in "._-"), "_".join(parts).upper(), first + "".join(map(str.title, rest))]
+    secret, others = "a1b2c3d4e5f6g7h8i9", {f"spark.other{number}": "1" for number in range(other_properties)}
+    for key in (f"spark.myapp.{name}" for name in names):
+        properties = others | {key: secret}
+        assert Redactor().properties(properties) == others | {key: MASK}
+        assert Redactor().for_application(properties).text(f"refused {secret}") == f"refused {MASK}"

@@ -3,16 +3,38 @@
 import re
 
 _KEY_KINDS = ("access", "account", "api", "private", "encryption")
+_JOINTS = ("", ".", "_", "-")
+_AFTER_PASS = (
+    "prod",
+    "production",
+    "dev",
+    "test",
+    "qa",
+    "uat",
+    "stage",
+    "staging",
+    "ro",
+    "rw",
+    "old",
+    "new",
+    "b64",
+    "base64",
+)
 # A name that holds one of these is a secret's.
 WORDS = [
     *("password", "passwd", "passphrase", "passcode", "pwd", "pswd", "secret", "token", "credential", "authorization"),
     *("azure.sas", "auth.user.info", "auth_user_info", "authparam", "auth.param"),
     *("auth_string", "auth.string", "kerberos.ticket", "kerberos-ticket", "clientcertpem", "encryption.new.key"),
-    *(f"{kind}{joint}key" for kind in _KEY_KINDS for joint in ("", ".", "_", "-")),
+    *(f"{kind}{joint}key" for kind in _KEY_KINDS for joint in _JOINTS),
 ]
 # A name that ends in one of these may be a secret's. They are common in plans, where no value follows them.
 ENDINGS = ("pass", "pw", "auth", "key", "pat", "creds", "cookie", "sas")
-DOUBTFUL_WORDS = ("webhook", "connectionstring", "connection.string", "connection_string", "_pass_", ".pass.")
+# Only text with one of the words or endings is looked at, so these lists must have every spelling that a rule accepts.
+DOUBTFUL_WORDS = [
+    "webhook",
+    *(f"connection{joint}string" for joint in _JOINTS),
+    *(f"pass{joint}{word}" for word in _AFTER_PASS for joint in _JOINTS),
+]
 
 # The word must not run on into another, as in `tokenizer`, `max_tokens` and `secretary`.
 _SECRET_NAME = re.compile(
@@ -25,7 +47,7 @@ _ABOUT_A_SECRET = re.compile(
     rb"|^token_?id|credentials\.source|(?:^|[._-])(?:max|min|num|per|[be]os|pad|unk)[._-]?token(?:_id)?)s?$",
     re.I,
 )
-_DOUBTFUL_NAME = re.compile(rb"(?:%s)$|%s" % ("|".join(ENDINGS).encode(), "|".join(DOUBTFUL_WORDS).encode()), re.I)
+_DOUBTFUL_NAME = re.compile(f"(?:{'|'.join(ENDINGS)})$|{'|'.join(map(re.escape, DOUBTFUL_WORDS))}".encode(), re.I)
 _CAMEL_HUMP = re.compile(rb"(?<=[a-z\d])(?=[A-Z])")
 
 
@@ -35,7 +57,7 @@ def _ending(words: str) -> re.Pattern[bytes]:
 
 
 _PASSWORD = _ending(r"(?:db|pg|ssh|smtp|store|keystore|key|bind|user|admin|root|require)?(?:pass|pw)|creds")
-_PASSWORD_FOR = _ending(r"pass\.(?:prod|production|dev|test|qa|uat|stage|staging|ro|rw|old|new|b64|base64)")
+_PASSWORD_FOR = _ending(rf"pass\.(?:{'|'.join(_AFTER_PASS)})")
 _ROUND = _ending(
     r"(?:by|first|second|third|last|next|final|single|one|two|multi|per|num|max|min|forward|backward|low|high|band"
     r"|must|should|can|did|is|has|all|season|day|boarding|optimizer|merge|scan|sort)\.pass"

@@ -68,7 +68,7 @@ _ENDS_IN_SECRET_WORD = re.compile(
 )
 # No host or resource has such a name, so a number after it is no port.
 _PASSWORD_NAME = re.compile(rb"(?<!-)(?:pass(?:word|wd|phrase|code)|ps?wd)$", re.I)
-_PORT_OR_COORDINATE = re.compile(rb"\d{1,5}\b|[\w.-]{0,256}+:")
+_PORT_OR_COORDINATE = re.compile(rb"\d{1,5}(?![\w-])|[\w.-]{0,256}+:")
 # Settings and passwords have dots and capitals too, so only the start of a package tells a class from them.
 _CLASS_NAME = re.compile(rb"(?:com|org|net|io|javax?|scala|sun|py4j)\.(?:[a-z]\w{0,63}+\.){1,16}+[A-Z][\w$]{0,128}+")
 # Code closes its brackets, and an index is no type.
@@ -87,7 +87,8 @@ _PLACEHOLDER = re.compile(
 )
 _DATA_TYPE = re.compile(
     rb"(?:string|binary|boolean|(?:big|small|tiny)?int|integer|long|double|float|date|timestamp(?:_[ln]tz)?|variant|void)\b"
-    rb"|(?:str|bytes?|bool)(?![^\s,;=)\]>}])|interval (?:year|month|day|hour|minute|second)\b"
+    rb"|(?:str|bytes?|bool)(?=[,;)\]>}]{0,16}+(?:[\s:]|$)|,\w{1,64}+:)"
+    rb"|interval (?:year|month|day|hour|minute|second)\b"
     rb"|(?:array|struct|map|decimal|varchar|char)[<( ]",
     re.I,
 )
