@@ -73,7 +73,7 @@ def test_databricks_metric_types_are_numbers_and_a_maximum_is_not_summed():
     spread = MetricValue(1600, (0,), Spread(100, 200, 300, None))
     plan = chain(("PhotonScan parquet", ("most", "maximum", spread), ("least", "minimum", spread), ("n", "count", 3)))
     assert list(map(total_text, plan[0].metrics)) == ["300", "100", "3"]
-    assert "unknown" not in plan_dot(plan)
+    assert "unknown" not in "".join(plan_dot(plan))
 
 
 def test_an_iceberg_scan_has_its_table_filters_and_files():

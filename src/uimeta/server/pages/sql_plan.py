@@ -102,7 +102,7 @@ def download(page: AttemptPage) -> Reply:
     if form == "svg":
         return svg_file(plan_picture(found, {}, all_metrics=_all_metrics(page)), _label(execution), filename)
     if form == "dot":
-        return Reply.of(plan_dot(found), "text/vnd.graphviz", headers=attachment(filename))
+        return Reply.of_lines(plan_dot(found), "text/vnd.graphviz", attachment(filename))
     if form == "txt":
         return Reply.of(page.app.plan_text(execution.id), "text/plain", headers=attachment(filename))
     raise HTTPException(400, f"A plan downloads as svg, dot or txt, not {form[:50]!r}.")

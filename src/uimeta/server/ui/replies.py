@@ -2,6 +2,7 @@
 
 import gzip
 import io
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -42,6 +43,13 @@ class Reply:
         content = text.encode(errors="replace")
         gzipped = len(content) >= _MIN_GZIPPED_BYTES
         return cls(gzip.compress(content, 2) if gzipped else content, gzipped, media_type, status, headers or {})
+
+    @classmethod
+    def of_lines(cls, lines: Iterable[str], media_type: str, headers: dict[str, str]) -> "Reply":
+        """Return a reply whose text may be huge, and is never whole in memory."""
+        with gzip.open(content := io.BytesIO(), "wt", 2, "utf-8", "replace") as file:
+            file.writelines(lines)
+        return cls(content.getvalue(), True, media_type, headers=headers)
 
     def response(self, request: Request) -> Response:
         content, headers = self.content, {**HEADERS, "vary": "Accept-Encoding, X-Forwarded-Context", **self.headers}

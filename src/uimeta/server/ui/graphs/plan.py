@@ -4,7 +4,7 @@ import math
 import re
 import sys
 from bisect import bisect_right
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from uimeta.server.ui.graphs.picture import Card, Edge, Frame, Line, Link, Picture
 from uimeta.server.ui.plan_labels import operator_label
@@ -93,16 +93,17 @@ def total_text(metric: OperatorMetric) -> str:
     return number_text(metric, metric.amount)
 
 
-def plan_dot(operators: list[PlanOperator]) -> str:
-    lines = ["digraph plan {", "  node [shape=box];"]
-    lines += [f"  {node.id} [{_dot_attributes(node, ', ')}];" for node in operators if not node.members]
-    lines += [
-        f"  subgraph cluster{node.id} {{ {_dot_attributes(node, '; ')}; {'; '.join(map(str, node.members))} }}"
+def plan_dot(operators: list[PlanOperator]) -> Iterator[str]:
+    """Yield the lines of a Graphviz file."""
+    yield "digraph plan {\n  node [shape=box];\n"
+    yield from (f"  {node.id} [{_dot_attributes(node, ', ')}];\n" for node in operators if not node.members)
+    yield from (
+        f"  subgraph cluster{node.id} {{ {_dot_attributes(node, '; ')}; {'; '.join(map(str, node.members))} }}\n"
         for node in operators
         if node.members
-    ]
-    lines += [f"  {source} -> {operator.id};" for operator in operators for source in operator.inputs]
-    return "\n".join([*lines, "}\n"])
+    )
+    yield from (f"  {source} -> {operator.id};\n" for operator in operators for source in operator.inputs)
+    yield "}\n"
 
 
 def _dot_attributes(operator: PlanOperator, separator: str) -> str:
