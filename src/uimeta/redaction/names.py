@@ -47,7 +47,7 @@ _ABOUT_A_SECRET = re.compile(
     rb"|^token_?id|credentials\.source|(?:^|[._-])(?:max|min|num|per|[be]os|pad|unk)[._-]?token(?:_id)?)s?$",
     re.I,
 )
-_DOUBTFUL_NAME = re.compile(f"(?:{'|'.join(ENDINGS)})$|{'|'.join(map(re.escape, DOUBTFUL_WORDS))}".encode(), re.I)
+_DOUBTFUL_NAME = re.compile(f"(?:{'|'.join(ENDINGS)})$|{'|'.join(map(re.escape, DOUBTFUL_WORDS))}".encode())
 _CAMEL_HUMP = re.compile(rb"(?<=[a-z\d])(?=[A-Z])")
 
 
@@ -96,7 +96,7 @@ def names_secret(name: bytes) -> bool:
 
 def may_name_secret(name: bytes) -> bool:
     """Whether the name is one that both secrets and ordinary settings have, so that `holds_secret` must decide."""
-    return bool(_DOUBTFUL_NAME.search(name))
+    return bool(_DOUBTFUL_NAME.search(name.lower()))
 
 
 def holds_secret(name: bytes, value: bytes, *, may_be_column: bool = False) -> bool:
