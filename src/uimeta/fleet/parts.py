@@ -123,9 +123,13 @@ def first_of_each(keys: Ints) -> Mask:
     return first
 
 
+def only(table: pa.Table, wanted: Mask) -> pa.Table:
+    """Returns the wanted rows. Arrow's filter would copy them even if that is all of them."""
+    return table if wanted.all() else table.filter(wanted)
+
+
 def write(files: FleetFiles, table: pa.Table, access: Access | None, version: int = VERSION) -> None:
-    is_first = first_of_each(table["key"].to_numpy())
-    table = table if is_first.all() else table.filter(is_first)
+    table = only(table, first_of_each(table["key"].to_numpy()))
     if len(table):
         output = pa.BufferOutputStream()
         pq.write_table(

@@ -240,8 +240,7 @@ class Fleet:
         lasting = ~self._is_running(attempts) & (table["key"].to_numpy() == _keys(attempts))
         if lasting.any():
             with suppress(StoreError):
-                to_store = table if lasting.all() else table.filter(lasting)
-                parts.write(self._files, to_store, narrowest(access for _, access in made))
+                parts.write(self._files, parts.only(table, lasting), narrowest(access for _, access in made))
         return table
 
     def _ask(

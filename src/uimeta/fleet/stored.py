@@ -95,4 +95,4 @@ class StoredRows:
 
 
 def _only(wanted: Mask, rows: Ints, piece: pa.Table) -> tuple[Ints, pa.Table]:
-    return (rows, piece) if wanted.all() else (rows[wanted], piece.filter(wanted))
+    return rows[wanted], parts.only(piece, wanted)

@@ -188,13 +188,9 @@ def _close_inherited_files(pipe: Connection) -> None:
     """Let go of the log that the parent was reading, so that deleting it frees its room on disk."""
     parent = multiprocessing.parent_process()
     assert parent
-    # The limit on open files can be in the billions, so only the open ones are tried. The listing's own is closed.
-    for descriptor in {int(path.name) for path in Path("/dev/fd").iterdir()} - {
-        0,
-        1,
-        2,
-        pipe.fileno(),
-        parent.sentinel,
-    }:
+    kept = {0, 1, 2, pipe.fileno(), parent.sentinel}
+    # The limit on open files can be in the billions, so only the open ones are tried.
+    for descriptor in {int(path.name) for path in Path("/dev/fd").iterdir()} - kept:
+        # One of them was the listing's own, and is closed already.
         with suppress(OSError):
             os.close(descriptor)

@@ -18,6 +18,7 @@ CONTENT_SECURITY_POLICY = (
 HEADERS = {"content-security-policy": CONTENT_SECURITY_POLICY, "referrer-policy": "same-origin"}
 # What fits into one packet gains nothing from compression.
 _MIN_GZIPPED_BYTES = 1400
+_GZIP_LEVEL = 2
 # For a client without gzip, a longer text is unpacked as it is sent. The last four bytes of gzip hold its length.
 _MAX_UNPACKED_BYTES = 4 << 20
 
@@ -42,12 +43,14 @@ class Reply:
         """Return a reply with this text. For a download, pass `headers=attachment(name)`."""
         content = text.encode(errors="replace")
         gzipped = len(content) >= _MIN_GZIPPED_BYTES
-        return cls(gzip.compress(content, 2) if gzipped else content, gzipped, media_type, status, headers or {})
+        return cls(
+            gzip.compress(content, _GZIP_LEVEL) if gzipped else content, gzipped, media_type, status, headers or {}
+        )
 
     @classmethod
     def of_lines(cls, lines: Iterable[str], media_type: str, headers: dict[str, str]) -> "Reply":
         """Return a reply whose text may be huge, and is never whole in memory."""
-        with gzip.open(content := io.BytesIO(), "wt", 2, "utf-8", "replace") as file:
+        with gzip.open(content := io.BytesIO(), "wt", _GZIP_LEVEL, "utf-8", "replace") as file:
             file.writelines(lines)
         return cls(content.getvalue(), True, media_type, headers=headers)
 

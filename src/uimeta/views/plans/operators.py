@@ -80,7 +80,7 @@ class PlanOperator:
     @property
     def time_ms(self) -> float | None:
         """The operator's own time, summed over its tasks."""
-        if not (self.metrics and self.timing) or (ms := self.timing.ms) is None:
+        if not self.timing or (ms := self.timing.ms) is None:
             return None
         return max(ms - (self.inputs_ms or 0), 0) if self.timing.meaning is MetricMeaning.CUMULATIVE_TIME else ms
 
