@@ -3,6 +3,7 @@
 import pytest
 
 from tests.auth.support import WITH_SECRET, bearer, served, store, token, uimeta, write_log
+from uimeta.repository import RepositoryReader
 
 API = "/api/uimeta/v1/applications"
 FAILED = {"outcome": "failed", "message": "<b>boom</b>"}
@@ -36,6 +37,21 @@ def test_a_write_token_reports_for_its_own_tenant_under_the_runs_acls(snapshots)
         for stranger in (writer, bearer(tenant="a", user="eve")):
             assert client.get("/history/app/overview/", headers=stranger).status_code == 404
             assert "boom" not in client.get("/", headers=stranger).text
+
+
+def test_a_request_under_way_does_not_hide_a_report_from_later_ones(snapshots, monkeypatch):
+    monkeypatch.setattr("uimeta.server.open_applications.OPEN_SECONDS", 600)
+    open_attempt, writers = RepositoryReader.open, [bearer(write_token())]
+
+    def overtaken(self, *ids):
+        app = open_attempt(self, *ids)
+        if writers:
+            client.post(f"{API}/app/outcome", json=FAILED, headers=writers.pop()).raise_for_status()
+        return app
+
+    monkeypatch.setattr(RepositoryReader, "open", overtaken)
+    with served(snapshots, "--accept-outcomes") as client:
+        assert [outcome_of(client, "app", user="ann") for _ in range(2)] == ["unknown", "failed"]
 
 
 def test_nothing_else_writes(snapshots, tmp_path):

@@ -50,7 +50,7 @@ class Conversions:
         # Only the tasks with these keys count towards the limit, which a backlog's batches would otherwise fill.
         self._asked_for: set[str] = set()
         self._heads: TTLCache[Hashable, list[Head]] = TTLCache(_REMEMBERED, FRESH_SECONDS)
-        self._just_converted: TTLCache[Hashable, Report] = TTLCache(_REMEMBERED, FRESH_SECONDS)
+        self._just_ended: TTLCache[Hashable, ConversionTask] = TTLCache(_REMEMBERED, FRESH_SECONDS)
         # The logs with these keys and fingerprints would fail again, or have nothing to add to their snapshot.
         self._without_effect: TTLCache[Hashable, Report] = TTLCache(_REMEMBERED, _NO_EFFECT_SECONDS)
 
@@ -60,10 +60,8 @@ class Conversions:
         Without workers, the task is done when this returns.
         """
         if self.workers is None:
-            task = ConversionTask(log)
             report = convert(self._settings, self._snapshots, log, refresh=refresh)
-            task.report.set_result(self._finish([log], [report], run_here)[0])
-            return task
+            return ConversionTask.ended(log, self._finish([log], [report], run_here)[0])
         with self._lock:
             self._asked_for.add(log.key)
             return self._submit([log], refresh)[0]
@@ -94,12 +92,15 @@ class Conversions:
     def would_exceed(self, max_tasks: int, log: EventLog) -> bool:
         return len(self._asked_for) >= max_tasks and log.key not in self._tasks
 
-    def fresh_report(self, log: EventLog) -> Report | None:
-        """The report of a conversion that has only just ended, or that the current question has waited for."""
-        if task := _awaited.get().get(log.key):
-            return task.report.result()
+    def awaited_report(self, log: EventLog) -> Report | None:
+        """The report of the conversion that the current question has waited for, and whose snapshot it has seen."""
+        task = _awaited.get().get(log.key)
+        return task.report.result() if task else None
+
+    def just_ended(self, log: EventLog) -> ConversionTask | None:
+        """A conversion that is too recent to repeat. It may have ended after the current question listed the heads."""
         with self._lock:
-            return self._just_converted.get(log.key)
+            return self._just_ended.get(log.key)
 
     def report_without_effect(self, log: EventLog, status: Status | None = None) -> Report | None:
         """The report of a recent try at this very log, if that failed or was skipped."""
@@ -110,24 +111,25 @@ class Conversions:
     def heads(self, app_id: str) -> list[Head]:
         """The heads of an application's attempts, from a listing that is newer than any conversion here."""
         with self._lock:
-            heads = self._heads.get(app_id)
+            cache = self._heads
+            heads = cache.get(app_id)
         if heads is None and (heads := self._snapshots.heads(app_id)):
             with self._lock:
-                self._heads[app_id] = heads
+                cache[app_id] = heads
         return heads or []
 
-    def forget_heads(self, app_id: str) -> None:
-        with self._lock:
-            self._heads.pop(app_id, None)
+    def forget_heads(self) -> None:
+        """Replaces the cache, so that a listing which is under way is forgotten too."""
+        self._heads = TTLCache(_REMEMBERED, FRESH_SECONDS)
 
     def _finish(self, logs: Sequence[EventLog], reports: list[Report], run: Runner) -> list[Report]:
         reports = self._publish(list(zip(logs, reports, strict=True)), run)
+        self.forget_heads()
         with self._lock:
-            self._heads.clear()
             for log, report in zip(logs, reports, strict=True):
                 self._tasks.pop(log.key, None)
                 self._asked_for.discard(log.key)
-                self._just_converted[log.key] = report
+                self._just_ended[log.key] = ConversionTask.ended(log, report)
                 if report.status in (Status.FAILED, Status.CONFLICT, Status.SKIPPED):
                     self._without_effect[log.key, log.fingerprint] = report
         for report in reports:

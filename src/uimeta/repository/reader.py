@@ -100,7 +100,7 @@ class RepositoryReader:
         try:
             return question(app)
         except SnapshotGone:
-            self._conversions.forget_heads(app.attempt.app_id)
+            self._conversions.forget_heads()
             return question(self.open(*app.attempt.id))
         except CorruptSnapshot:
             self._convert_any(self._find_logs(*app.attempt.id, app.header.source))
@@ -212,7 +212,7 @@ class RepositoryReader:
         app = Application(snapshot, self.settings, self._snapshots.cache)
         # Where the log cannot improve on the snapshot or must wait too long, the snapshot is served as it is.
         if (log := self._newer_log(app)) and not (
-            self._conversions.fresh_report(log)
+            self._conversions.awaited_report(log)
             or self._conversions.report_without_effect(log)
             or self._queue_is_full(log)
         ):
@@ -258,7 +258,7 @@ class RepositoryReader:
         logs, conversions = list(filter(self._sees_log, logs)), self._conversions
         # A log that was skipped is tried again here, because the snapshot that beat it is now damaged or gone.
         reports = [
-            conversions.fresh_report(log) or conversions.report_without_effect(log, Status.FAILED) for log in logs
+            conversions.awaited_report(log) or conversions.report_without_effect(log, Status.FAILED) for log in logs
         ]
         if tasks := [self._start_conversion(log) for log, report in zip(logs, reports, strict=True) if not report]:
             raise Converting(tasks)
@@ -269,6 +269,8 @@ class RepositoryReader:
                 raise ConversionFailed(report.message)
 
     def _start_conversion(self, log: EventLog) -> ConversionTask:
+        if task := self._conversions.just_ended(log):
+            return task
         if self._queue_is_full(log):
             raise TooManyReplays(f"{self._max_queued_replays} logs are waiting to be replayed; try again in a moment")
         return self._conversions.start(log)

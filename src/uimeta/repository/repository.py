@@ -118,7 +118,7 @@ class Repository:
         if not isinstance(name, AttemptId):
             name = self.open(name).attempt.id if names_a_log(name) else AttemptId.parse(os.fspath(name))
         snapshots = self._outcomes.add(name, report)
-        self.conversions.forget_heads(name.app_id)
+        self.conversions.forget_heads()
         return max(snapshots, key=lambda snapshot: snapshot.header.attempt.start_ms).id if snapshots else None
 
     def _run_in_worker(self, function: Callable[..., object], *arguments: Any) -> None:

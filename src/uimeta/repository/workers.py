@@ -35,6 +35,12 @@ class ConversionTask:
     report: "Future[Report]" = field(default_factory=Future)
     bytes_read: c_int64 = field(default_factory=c_int64)
 
+    @classmethod
+    def ended(cls, log: EventLog, report: Report) -> "ConversionTask":
+        task = cls(log)
+        task.report.set_result(report)
+        return task
+
     @property
     def fraction_done(self) -> float:
         return 1 if self.report.done() else min(1, self.bytes_read.value / (self.log.size or 1))

@@ -18,22 +18,20 @@ class OpenApplications:
     """A short-lived cache of open attempts, by principal. Thread-safe."""
 
     def __init__(self) -> None:
-        self._apps: TLRUCache[Hashable, Application] = TLRUCache(
-            _MAX_OPEN_APPLICATIONS, lambda key, app, now: now + OPEN_SECONDS
-        )
+        self._apps = _new_cache()
         self._lock = threading.Lock()
 
     def open(self, principal: Principal, app_id: str, attempt_id: str | None) -> Application:
+        apps = self._apps
         app = principal.reader.open(app_id, attempt_id)
         if app.snapshot.is_final:
             with self._lock:
-                self._apps[principal, app_id, attempt_id] = app
+                apps[principal, app_id, attempt_id] = app
         return app
 
-    def forget(self, app_id: str) -> None:
-        with self._lock:
-            for key in [key for key, app in self._apps.items() if app.attempt.app_id == app_id]:
-                self._apps.pop(key, None)
+    def forget(self) -> None:
+        """Replaces the cache, so that an attempt which is being opened is forgotten too."""
+        self._apps = _new_cache()
 
     def find(self, principal: Principal, app_id: str, attempt_id: str | None) -> Application | None:
         with self._lock:
@@ -41,3 +39,7 @@ class OpenApplications:
                 return self._apps[principal, app_id, attempt_id]
             except KeyError:
                 return None
+
+
+def _new_cache() -> TLRUCache[Hashable, Application]:
+    return TLRUCache(_MAX_OPEN_APPLICATIONS, lambda key, app, now: now + OPEN_SECONDS)

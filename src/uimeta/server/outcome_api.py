@@ -43,7 +43,7 @@ def outcome_routes(options: ServerOptions, tenancy: Tenancy) -> list[Route]:
             ) from None
         except BadOutcomeReport as error:
             raise HTTPException(400, str(error)) from None
-        request.app.state.open_applications.forget(name.app_id)
+        request.app.state.open_applications.forget()
         # The same whether or not the run is known, since the sender need not be allowed to see it.
         return Response(status_code=202)
 
