@@ -25,7 +25,7 @@ class IndexLoader:
     def refreshed(self) -> CatalogIndex:
         """Returns the index of the files that exist now. It reads only the new ones."""
         parts = dict(self._index.parts)
-        settled = _months([*parts, *self._damaged])
+        previous = {*parts, *self._damaged}
         for _ in range(_MAX_LISTINGS):
             listed = self._files.listed()
             for file in listed:
@@ -33,11 +33,14 @@ class IndexLoader:
                     with suppress(NotFound):
                         self._load(file, parts)
             # A listing that overlaps a merge can miss both its inputs and its output, but the next will then differ.
-            if _months(listed) == settled and all(file in parts or file in self._damaged for file in listed):
+            is_settled = previous.issubset(listed) and all(
+                file in previous or file.partition == JOURNAL for file in listed
+            )
+            if is_settled and all(file in parts or file in self._damaged for file in listed):
                 parts = {file: parts[file] for file in listed if file in parts}
                 self._damaged.intersection_update(listed)
                 break
-            settled = _months(listed)
+            previous = set(listed)
         if parts.keys() != self._index.parts.keys():
             self._index = CatalogIndex(parts, self._index)
         return self._index
@@ -50,7 +53,3 @@ class IndexLoader:
         except DamagedCatalogFile as error:
             logger.warning("%s", error)
             self._damaged.add(file)
-
-
-def _months(files: list[CatalogFile]) -> set[CatalogFile]:
-    return {file for file in files if file.partition != JOURNAL}

@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from concurrent.futures import wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from types import MappingProxyType
@@ -102,11 +103,15 @@ class Conversions:
         with self._lock:
             return self._just_ended.get(log.key)
 
-    def report_without_effect(self, log: EventLog, status: Status | None = None) -> Report | None:
+    def report_without_effect(self, log: EventLog) -> Report | None:
         """The report of a recent try at this very log, if that failed or was skipped."""
         with self._lock:
-            report = self._without_effect.get((log.key, log.fingerprint))
-        return report if report and status in (None, report.status) else None
+            return self._without_effect.get((log.key, log.fingerprint))
+
+    def recent_failure(self, log: EventLog) -> Report | None:
+        """The report of a recent try at this very log, if no snapshot could be made of it."""
+        report = self.report_without_effect(log)
+        return report if report and report.status is Status.FAILED and not report.entry else None
 
     def heads(self, app_id: str) -> list[Head]:
         """The heads of an application's attempts, from a listing that is newer than any conversion here."""
@@ -170,4 +175,5 @@ def waiting_for_conversions(work: Callable[[], T]) -> T:
             with having_awaited(awaited):
                 return work()
         except Converting as converting:
+            wait([task.report for task in converting.tasks])
             awaited += converting.tasks

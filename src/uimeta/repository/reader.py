@@ -257,9 +257,7 @@ class RepositoryReader:
         """Raises `Converting` for these logs, or why they cannot be converted. Returns if that would change nothing."""
         logs, conversions = list(filter(self._sees_log, logs)), self._conversions
         # A log that was skipped is tried again here, because the snapshot that beat it is now damaged or gone.
-        reports = [
-            conversions.awaited_report(log) or conversions.report_without_effect(log, Status.FAILED) for log in logs
-        ]
+        reports = [conversions.awaited_report(log) or conversions.recent_failure(log) for log in logs]
         if tasks := [self._start_conversion(log) for log, report in zip(logs, reports, strict=True) if not report]:
             raise Converting(tasks)
         for report in filter(None, reports):

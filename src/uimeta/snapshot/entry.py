@@ -1,14 +1,12 @@
 """What lists need to know about a snapshot. The catalog stores one as each of its rows."""
 
-import time
-
 import msgspec
 
 from uimeta.model.application import Attempt, Outcome
 from uimeta.snapshot.reader import Snapshot
 
-# A row is dated this much later for each outcome report that it was made with. It thus beats a row of the same
-# snapshot that was made before the report and added after it, as happens when a run ends.
+# A row with outcome reports is dated from their listing, and this much later for each. It thus beats a row of the
+# same snapshot that was made from an earlier listing and added after it, as happens when a run ends.
 _REPORT_LEAD_NS = 3600 * 10**9
 # A preview lists a run that has no snapshot yet, so the row of any snapshot or tombstone beats it.
 PREVIEW_SEQUENCE = 0
@@ -30,7 +28,7 @@ class CatalogEntry(msgspec.Struct, array_like=True, kw_only=True):
 
     @classmethod
     def from_snapshot(cls, snapshot: Snapshot) -> "CatalogEntry":
-        header = snapshot.header
+        header, reports = snapshot.header, len(snapshot.report_files)
         return cls(
             attempt=snapshot.attempt,
             source=header.source,
@@ -39,7 +37,7 @@ class CatalogEntry(msgspec.Struct, array_like=True, kw_only=True):
             source_modified_ms=header.source_modified_ms,
             sequence=snapshot.sequence,
             stored_bytes=snapshot.stored_bytes,
-            added_ns=time.time_ns() + len(snapshot.report_files) * _REPORT_LEAD_NS if snapshot.report_files else 0,
+            added_ns=snapshot.listed_ns + reports * _REPORT_LEAD_NS if reports else 0,
         )
 
     def as_tombstone(self, sequence: int) -> "CatalogEntry":

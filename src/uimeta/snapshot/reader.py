@@ -38,9 +38,11 @@ class Snapshot:
         self,
         head: Segment,
         open_segment: Callable[[Reference], Segment],
-        report_files: Sequence[Entry] = (),
-        read_reports: Callable[[Header], list[StoredReport]] = lambda header: [],
+        listed_ns: int,
+        report_files: Sequence[Entry],
+        read_reports: Callable[[Header], list[StoredReport]],
     ) -> None:
+        self.listed_ns = listed_ns
         # These outcome reports were there when it was listed. Some may be about another attempt.
         self.report_files = tuple(entry.path for entry in report_files)
         self._read_reports = read_reports

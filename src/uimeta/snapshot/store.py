@@ -49,6 +49,8 @@ class Head:
     # These are the application's outcome reports and, if there are any, the heads of its other attempts.
     report_files: tuple[Entry, ...] = field(default=(), compare=False)
     other_attempts: "tuple[Head, ...]" = field(default=(), compare=False)
+    # The listing that found them began at this time.
+    listed_ns: int = field(default=0, compare=False)
 
     @property
     def id(self) -> AttemptId:
@@ -110,9 +112,8 @@ class SnapshotStore:
         if head.tombstone:
             raise SnapshotRemoved(head.app_id)
         segment = self._segment(head.directory, head.sequence, head.entry.size, head.entry.version)
-        return Snapshot(
-            segment, partial(self._referenced_segment, segment), head.report_files, partial(self._reports_about, head)
-        )
+        open_segment = partial(self._referenced_segment, segment)
+        return Snapshot(segment, open_segment, head.listed_ns, head.report_files, partial(self._reports_about, head))
 
     def newest_intact(self, head: Head) -> Snapshot | None:
         """Return the attempt's newest snapshot that has no damage. It is older than the head if the head is damaged."""
@@ -282,6 +283,7 @@ class SnapshotStore:
         # A report that names no attempt lies beside the directories of the attempts, so all of them are listed.
         parent, _, name = prefix.rpartition("/")
         is_attempt = name.startswith("attempt") and f"{parent}/" != self._root
+        listed_ns = time.time_ns()
         entries = sorted(self.store.list(parent if is_attempt else prefix), key=attrgetter("path"))
         for _, group in groupby(entries, lambda entry: entry.path.removeprefix(self._root).partition("/")[0]):
             files = list(group)
@@ -290,7 +292,9 @@ class SnapshotStore:
             for head in heads:
                 if not is_attempt or head.directory == prefix:
                     others = tuple(other for other in heads if reports and other is not head)
-                    yield self._described(replace(head, report_files=reports, other_attempts=others))
+                    yield self._described(
+                        replace(head, report_files=reports, other_attempts=others, listed_ns=listed_ns)
+                    )
 
     def _reports_about(self, head: Head, header: Header) -> list[StoredReport]:
         """A report that names no attempt is about the last one that had started when it was made, or else the first."""

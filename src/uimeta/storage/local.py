@@ -27,6 +27,7 @@ from uimeta.storage.errors import AlreadyExists, NotFound, StoreError
 
 _ABSENT = {errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ENAMETOOLONG, errno.ELOOP}
 _CREATE_ATTEMPTS = 10
+_MAX_SCANS = 3
 
 
 class LocalStore(Store):
@@ -37,7 +38,18 @@ class LocalStore(Store):
     def list_dir(self, prefix: str = "") -> Listing:
         prefix = checked_prefix(prefix)
         count_request("list")
-        listing = Listing([], [])
+        known: dict[str, Entry] = {}
+        # A file that vanishes during a scan has often been replaced by one that the scan was too early to see.
+        for _ in range(_MAX_SCANS):
+            listing, is_whole = self._scan(prefix, known)
+            if is_whole:
+                break
+            known = {entry.path: entry for entry in listing.files}
+        return listing
+
+    def _scan(self, prefix: str, known: dict[str, Entry]) -> tuple[Listing, bool]:
+        """Returns a directory's listing, and whether every file in it was still there when it was looked at."""
+        listing, is_whole = Listing([], []), True
         directory = self.url_of(prefix)
         with suppress(NotFound), _reading(directory), os.scandir(directory) as children:
             for child in sorted(children, key=lambda child: child.name):
@@ -47,12 +59,14 @@ class LocalStore(Store):
                         if not (child.is_symlink() and self._links_to_an_ancestor(path)):
                             listing.directories.append(path)
                     elif child.is_file() and not child.name.startswith(PENDING_PREFIX):
-                        listing.files.append(_entry(path, child.stat()))
+                        listing.files.append(known.get(path) or _entry(path, child.stat()))
                 except OSError as error:
-                    # A file deleted meanwhile, or a link that leads nowhere we may go, must not hide its neighbours.
-                    if error.errno not in _ABSENT and not child.is_symlink():
-                        raise
-        return listing
+                    # A link that leads nowhere we may go must not hide its neighbours.
+                    if not child.is_symlink():
+                        if error.errno not in _ABSENT:
+                            raise
+                        is_whole = False
+        return listing, is_whole
 
     def _links_to_an_ancestor(self, link: str) -> bool:
         path = Path(self.url_of(link))
