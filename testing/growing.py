@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 import time
 from contextlib import contextmanager, suppress
+from fnmatch import fnmatch
 from pathlib import Path
 
 import msgspec
@@ -18,6 +19,11 @@ from uimeta.storage import open_store
 
 # What only a recorder can know.
 VERDICT = ("outcome", "evidence", "cause")
+
+
+def has_file(directory, pattern):
+    """`Path.rglob` would fail if a writer removed a directory meanwhile."""
+    return any(fnmatch(entry.path, pattern) for entry in open_store(directory).list())
 
 
 def wait_until(condition, timeout_s=90):

@@ -1,7 +1,9 @@
 """What the real History Server and ours share: a child process that answers HTTP on loopback."""
 
 import contextlib
+import itertools
 import os
+import random
 import signal
 import socket
 import subprocess
@@ -12,6 +14,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import httpx
+
+# These lie below the range of ephemeral ports. Each process takes them in an order of its own.
+_PORTS = range(20_000, 32_000)
+_ports = itertools.cycle(random.SystemRandom().sample(_PORTS, len(_PORTS)))
 
 
 @dataclass
@@ -36,8 +42,11 @@ class Server:
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """A port that this process has not given out lately, and that the kernel gives to no one unasked."""
+    for port in itertools.islice(_ports, len(_PORTS)):
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise RuntimeError(f"no port in {_PORTS} is free")
 
 
 @contextlib.contextmanager

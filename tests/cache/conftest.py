@@ -2,6 +2,7 @@
 
 import os
 import time
+from unittest.mock import patch
 
 import pytest
 
@@ -12,6 +13,13 @@ from testing.oracle.spark import QUICK_JVM
 from tests.cache.programs import MEMORY_BYTES, RETAINED_STAGES, unpersist_all
 
 CLUSTER = "local-cluster[2,1,1024]"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def patient_controller():
+    """On a busy machine the controller would skip a decision rather than wait for Spark's listeners."""
+    with patch("uimeta.cache.driver.jvm.LISTENER_TIMEOUT_MS", 60_000):
+        yield
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 import pytest
 from starlette.testclient import TestClient
 
-from testing.growing import wait_until
+from testing.growing import has_file, wait_until
 from testing.logs import events as e
 from testing.oracle.uimeta_server import UIMETA, uimeta_server
 from testing.planted import SECRETS
@@ -92,7 +92,7 @@ def settled(root, receiver, name="last"):
     for app_id in (f"{name}-1", f"{name}-2"):
         add_run(root, app_id, error="x", name=app_id)
         wait_until(lambda app_id=app_id: ("failed", app_id) in receiver.told(), 30)
-    wait_until(lambda: not list((root / "s").rglob("alerts/v1/due/*")), 30)
+    wait_until(lambda: not has_file(root / "s", "*alerts/v1/due/*"), 30)
     return [(kind, app_id) for kind, app_id in receiver.told() if not app_id.startswith("last")]
 
 

@@ -11,8 +11,8 @@ from contextlib import closing, contextmanager
 import pytest
 
 from testing.fixtures import fixture_log, fixture_names
+from testing.growing import has_file, wait_until
 from testing.growing import listed as converted_runs
-from testing.growing import wait_until
 from testing.logs import events as e
 from testing.logs.writers import encode
 from testing.support import CORPUS, converted, needs_corpus, write_events
@@ -187,7 +187,7 @@ def test_a_backlog_is_listed_first_and_leaves_no_preview_behind(tmp_path):
         assert all(entry.is_preview for entry in shown(tmp_path).values())
         logs[0].unlink()
         go.set()
-        wait_until(lambda: not list(tmp_path.rglob("*.preview")))
+        wait_until(lambda: not has_file(tmp_path, "*.preview"))
     assert shown(tmp_path).keys() == converted_runs(tmp_path / "snapshots").keys() == {log.name for log in logs[1:]}
 
 

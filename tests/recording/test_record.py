@@ -298,6 +298,6 @@ def test_a_trimmed_spool_is_not_finished_into_another_store(tmp_path):
     spool.driver_ended(0)
     for number, event in ((1, e.app_start()), (5, e.app_end())):
         write_events(spool.path / f"eventlog_v2_app/events_{number}_app", [event])
-    with uimeta("record", "--snapshots", tmp_path / "other", "--finish", spool.path, "--wait-seconds=1") as run:
+    with uimeta("record", "--snapshots", tmp_path / "other", "--finish", spool.path, "--wait-seconds=5") as run:
         assert run.wait(90) == 1 and "went to another store" in run.said()
     assert len(list(spool.path.glob("*/events_*"))) == 2

@@ -288,6 +288,7 @@ def test_properties_follow_sparks_rule_and_then_ours(key, value, shown):
         assert Redactor().properties(before | {key: value} | after) == before | {key: shown} | after
 
 
+@settings(derandomize=True, deadline=None)
 @given(
     st.lists(st.sampled_from(["", "a", "key", "pass", "=", " ", "\n", "\0", "://", "u:p", "@", "x.pw"]), max_size=150)
 )

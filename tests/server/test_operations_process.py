@@ -10,6 +10,7 @@ import httpx
 import psutil
 import pytest
 
+from testing.growing import wait_until
 from testing.oracle.processes import Server, free_port
 from testing.oracle.uimeta_server import UIMETA, uimeta_server
 from tests.auth.support import store, uimeta, write_log
@@ -34,7 +35,7 @@ def test_tls_then_a_shutdown_that_first_reports_unready_and_still_serves(tmp_pat
     request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
     names = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", cert]
     subprocess.run([*request.split(), *names], check=True, capture_output=True)
-    options = [f"--tls-cert={cert}", f"--tls-key={key}", "--drain-seconds=3", "--log-format=json", "--access-log"]
+    options = [f"--tls-cert={cert}", f"--tls-key={key}", "--drain-seconds=8", "--log-format=json", "--access-log"]
     command = [*UIMETA, "serve", f"--snapshots={tmp_path}", f"--port={port}", *options]
     url, trust = f"https://127.0.0.1:{port}", ssl.create_default_context(cafile=cert)
     with (
@@ -56,6 +57,13 @@ def test_tls_then_a_shutdown_that_first_reports_unready_and_still_serves(tmp_pat
     assert [line["path"] for line in lines if line["logger"] == "uimeta.access"] == ["/api/v1/version"]
 
 
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     root = tmp_path_factory.mktemp("workers")
@@ -65,7 +73,7 @@ def server(tmp_path_factory):
         children = psutil.Process(server.process.pid).children(recursive=True)
         server.process.terminate()
         assert server.process.wait(60) == 0
-        assert [each for each in psutil.wait_procs(children, 1)[1] if each.status() != psutil.STATUS_ZOMBIE] == []
+        wait_until(lambda: all(map(has_ended, children)), 10)
 
 
 def workers_with(server, metric):

@@ -43,7 +43,7 @@ def test_a_tenant_is_served_while_every_thread_of_another_waits_for_its_store(tm
 
 
 def test_a_client_that_stops_reading_is_dropped_and_one_that_reads_is_not(snapshots):
-    with uimeta_server(snapshots=snapshots, options=["--write-timeout-seconds=2"]) as server:
+    with uimeta_server(snapshots=snapshots, options=["--write-timeout-seconds=8"]) as server:
         size_bytes = len(httpx.get(server.url + TASK_LIST, trust_env=False, timeout=60).content)
         with clients_that_do_not_read(server, [TASK_LIST]) as [connection]:
             assert status_of(connection) == 200

@@ -61,11 +61,10 @@ def test_a_long_listing_is_fetched_page_by_page(minio, proxy, connect):
 
 
 def test_throttling_and_broken_connections_are_retried(proxy, connect):
-    store = connect(read_timeout="1s")
     proxy.faults += ["reset", 503, 429]
-    store.create("file", b"content")
+    connect().create("file", b"content")
     proxy.faults += ["reset", "stall"]
-    assert store.read("file") == b"content"
+    assert connect(read_timeout="1s").read("file") == b"content"
     assert not proxy.faults
 
 

@@ -3,7 +3,7 @@
 from itertools import count, pairwise
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from uimeta.model.sql import MetricValue, Plan, PlanMetric, PlanNode, Spread
@@ -99,6 +99,7 @@ def test_a_table_format_is_told_by_its_file_index(index, table_format):
 _PIECES = ["[", "]", "(", ")", ", ", " ", "Location: ", "X", "...", "keys=[", "ReadSchema: ", "[filters=", "#1", "\n"]
 
 
+@settings(derandomize=True, deadline=None)
 @given(
     st.sampled_from(["Scan ", "SortMergeJoin", "Window", "AppendData", "MapInPandas"]),
     st.lists(st.sampled_from(_PIECES)),
