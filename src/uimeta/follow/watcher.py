@@ -1,5 +1,6 @@
 """The process that polls running logs and holds their replays, for any number of tenants."""
 
+import math
 import queue
 import threading
 import time
@@ -32,6 +33,8 @@ _CACHE_BYTES = 32 << 20
 _CACHE_SECONDS = 120.0
 # A log that cannot be converted as it stands rests this long.
 _REFUSED_SECONDS = 60.0
+# A second lost race within this time shows that another follower has the log.
+_RIVAL_SECONDS = 60.0
 # For this long, readers may go on using the segments that a final snapshot has replaced.
 _SWEEP_SECONDS = 60.0
 
@@ -72,6 +75,7 @@ class _Watched:
     due: float = field(default_factory=time.time)
     noticed_at: float = field(default_factory=time.time)
     behind_since: float | None = None
+    lost_race_at: float = -math.inf
     # A row that is still due once the log has gone takes the permissions with which that was last listed.
     access: Access | None = None
 
@@ -184,8 +188,13 @@ def _put_off(watched: _Watched, update: LogUpdate, error: UimetaError, logs: int
     if report_of(url, error).status is Status.UNAVAILABLE:
         watched.behind_since = watched.behind_since or watched.due
         watched.due = now + RETRY_SECONDS
-        # After a lost race another follower has the log, and this one stands by.
-        return update if isinstance(error, LostRace) else update._replace(error_message=str(error))
+        if not isinstance(error, LostRace):
+            return update._replace(error_message=str(error))
+        # The winner may be a request that opened a new run, and that will not go on. Only a rival follower does.
+        if now - watched.lost_race_at > _RIVAL_SECONDS:
+            watched.due = now
+        watched.lost_race_at = now
+        return update
     watched.due, watched.behind_since = now + max(_REFUSED_SECONDS, rest_seconds), None
     done = not _is_running(watched.watch)
     error_message = "" if done and isinstance(error, NotFound) else str(error)
