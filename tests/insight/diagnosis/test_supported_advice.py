@@ -2,6 +2,7 @@
 
 import pytest
 
+from testing.logs import events as e
 from testing.logs.simulation import MIB, Cluster
 from testing.support import CORPUS
 from tests.insight.compare.make_logs import unpack
@@ -247,6 +248,19 @@ def test_sizing_keeps_to_what_the_tasks_took(corpus_app):
     assert min(prediction.core_hours for prediction in found.predictions) >= 0.999 * task_ms.sum() / 3_600_000
     assert {round(1000 * step.seconds) for step in found.critical_path} <= set(task_ms.tolist())
     assert "up to 50 executors" in found.summary
+
+
+def test_retries_tell_failed_tasks_from_recomputed_ones(diagnosis_of):
+    failed = [*e.task(0, "UnknownReason"), *e.task(1, "UnknownReason")]
+    first = [e.submitted(), *failed, *e.task(2, index=0), *e.task(3, index=1), e.completed()]
+    again = [e.submitted(tasks=1, attempt=1), *e.task(4, index=0, attempt=1), e.completed(tasks=1, attempt=1)]
+    diagnosis = diagnosis_of(
+        [e.app_start(), e.executor_added(), e.job_start(), *first, *again, e.job_end(), e.app_end()]
+    )
+    [retries] = [finding for finding in diagnosis.findings if finding.kind == "retries"]
+    assert retries.evidence.startswith(
+        "2 task attempts failed and had to be repeated, and 1 task attempt recomputed lost output, which wasted 300 ms"
+    )
 
 
 def test_work_that_was_done_twice_saves_at_most_half(diagnosis_of, tmp_path):

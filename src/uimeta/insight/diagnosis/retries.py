@@ -30,7 +30,7 @@ def retries(context: RuleContext) -> RuleResult:
     saving_ms = run.stage_saving_ms(np.where(wasted, run.task_ms, 0.0))
 
     def explain(row: int, settings: EffectiveSettings) -> Explanation:
-        parts = {"failed and had to be repeated": failed.sum(), "made output again that was lost": recomputed.sum()}
+        parts = {"failed and had to be repeated": failed.sum(), "recomputed lost output": recomputed.sum()}
         evidence = ", and ".join(f"{counted(count, 'task attempt')} {what}" for what, count in parts.items() if count)
         evidence += f", which wasted {duration(run.task_ms[wasted].sum())} of task time."
         thrown = failed & tasks.where("reason", "ExceptionFailure".__eq__)
