@@ -43,27 +43,10 @@ def repository(logs, snapshots):
     return Repository(Settings(snapshots=str(snapshots), logs=(str(logs),)))
 
 
-@pytest.fixture
-def after(monkeypatch):
-    """`after(owner, name, action)` runs the action once, as the next call of that method is about to return."""
-    # Nothing may come right merely because a cache has expired.
+@pytest.fixture(autouse=True)
+def lasting_caches(monkeypatch):
+    """Nothing may come right merely because a cache has expired."""
     monkeypatch.setattr(conversions, "FRESH_SECONDS", 60)
-    actions = []
-
-    def overtake(owner, name, action):
-        method = getattr(owner, name)
-        actions.append(action := Mock(side_effect=action))
-
-        def overtaken(*arguments):
-            result = method(*arguments)
-            monkeypatch.setattr(owner, name, method)
-            action()
-            return result
-
-        monkeypatch.setattr(owner, name, overtaken)
-
-    yield overtake
-    assert all(action.called for action in actions)
 
 
 def after_names_are_read(monkeypatch, directory, action):

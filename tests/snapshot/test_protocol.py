@@ -69,7 +69,7 @@ def test_a_snapshot_is_no_more_readable_than_its_log(tmp_path):
 
 def test_fewer_events_another_identity_or_an_older_replay_never_replace_a_snapshot(tmp_path):
     snapshots = cold(tmp_path)
-    snapshots.commit(Draft(), header(10, replay_version=2))
+    first = snapshots.commit(Draft(), header(10, replay_version=2))
     both_logs = r"(?=.*/logs/first)(?=.*/logs/second)"
     with pytest.raises(WouldLoseEvents, match=both_logs):
         snapshots.commit(Draft(), header(9, replay_version=2, source="/logs/second"))
@@ -77,7 +77,10 @@ def test_fewer_events_another_identity_or_an_older_replay_never_replace_a_snapsh
         snapshots.commit(Draft(), header(11, replay_version=2, source="/logs/second", identity="second"))
     with pytest.raises(NewerSnapshot, match=both_logs):
         snapshots.commit(Draft(), header(11, source="/logs/second"))
-    assert snapshots.commit(Draft(), header(10, replay_version=3, source="/logs/renamed")).sequence == 2
+    newer = header(10, replay_version=3, source="/logs/renamed")
+    with pytest.raises(LostRace):
+        snapshots.commit(Draft(), newer)
+    assert snapshots.commit(Draft(), newer, replaced=first).sequence == 2
 
 
 def test_a_newer_format_is_neither_read_nor_replaced(tmp_path):

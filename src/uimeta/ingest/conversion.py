@@ -164,7 +164,7 @@ class Conversion:
             second_run=self.second_run,
             patterns=self.settings.redaction_patterns,
         )
-        snapshot = self.store.commit(self.draft, header, log.access, final)
+        snapshot = self.store.commit(self.draft, header, log.access, final, self._stored)
         self.passed_milestone, self._stored = False, None
         return snapshot
 

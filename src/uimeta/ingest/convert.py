@@ -139,12 +139,14 @@ def _convert(
         outdated = bool(current and is_outdated(current, settings, refresh))
         if current and current.header.identity != head.identity:
             raise IdentityConflict(log.url, current.header.source, head.app_id)
+        if current and current.is_final and log.in_progress:
+            # The log may have ended since it was listed.
+            with suppress(UimetaError):
+                log = open_log(log.url, settings.storage_options)
         if current and not outdated and current.header.source_fingerprint == log.fingerprint and is_from(current, log):
             return Report.of(current, Status.UP_TO_DATE)
         conversion = Conversion(settings, store, log, head, current)
         conversion.read(log, helpers, on_progress)
-        if log.in_progress and _is_final_already(conversion, settings, refresh):
-            return Report(log.url, Status.SKIPPED, f"{log.url} has nothing to add to the snapshot of its finished run")
         message = ""
         if current and not is_from(current, log):
             other = current.header.source
@@ -164,17 +166,6 @@ def _convert(
         except LostRace:
             log = open_log(log.url, settings.storage_options)
     raise LostRace(f"other writers kept changing the snapshot of {log.url}; try again")
-
-
-def _is_final_already(conversion: Conversion, settings: Settings, refresh: Refresh) -> bool:
-    """Return whether the log has ended since it was listed, and another writer has stored all that was read."""
-    with suppress(CorruptSnapshot):
-        stored = conversion.store.open(*conversion.head.id)
-        if stored and stored.is_final and is_from(stored, conversion.log) and not conversion.second_run:
-            stored.verify()
-            same_events = conversion.coverage.events == coverage_of(stored.header).events
-            return same_events and not is_outdated(stored, settings, refresh)
-    return False
 
 
 def is_outdated(snapshot: Snapshot, settings: Settings, refresh: Refresh) -> bool:

@@ -1,7 +1,7 @@
 """One run's kept events in a store: keeping, comparing, opening and deleting them, with create-only puts alone."""
 
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from posixpath import basename
@@ -15,7 +15,7 @@ from uimeta.kept_events.errors import CorruptEvents, EventsNotKept
 from uimeta.kept_events.layout import DIRECTORY_PREFIX, KeptEventLog, PartKey, fullest, parse_object_name
 from uimeta.kept_events.masking import MaskedText
 from uimeta.model.attempt_id import AttemptId
-from uimeta.snapshot import Header, SnapshotStore
+from uimeta.snapshot import Header, LostRace, SnapshotStore
 from uimeta.snapshot.paths import encode_name
 from uimeta.snapshot.scratch import MEMORY_BYTES
 from uimeta.storage import Access, AlreadyExists, Entry, NotFound, Store
@@ -24,6 +24,7 @@ from uimeta.versions import combined_patterns, rules_name
 
 # The objects of one part by their version. The highest counts, and the others are about to be deleted.
 _Versions = dict[int, Entry]
+_MAX_RACES = 5
 
 
 def closed_parts(log: EventLog) -> Sequence[Part]:
@@ -62,7 +63,7 @@ class KeptEvents:
 
     def entries(self) -> list[Entry]:
         """Return the stored objects in the order of their parts. This takes one listing."""
-        return [entry for _, versions in sorted(self._listed().items()) for entry in versions.values()]
+        return _in_order(self._listed())
 
     def stored_bytes(self) -> int:
         return sum(entry.size for entry in self.entries())
@@ -97,12 +98,12 @@ class KeptEvents:
         """
         listed, head = self._listed(), cache(partial(read_head, log))
         for part in closed_parts(log) if parts is None else parts:
-            versions = listed.get(PartKey.of(log, part), {})
-            current = self._readable(versions)
-            if not (current and _is_current(current.footer.origin, log, part)):
-                self._keep_part(log, part, head(), patterns, versions, current)
-            elif len(versions) > 1:
-                self._settle(PartKey.of(log, part))
+            for versions in self._tries(PartKey.of(log, part), listed):
+                current = self._readable(versions)
+                if current and _is_current(current.footer.origin, log, part):
+                    break
+                if self._keep_part(log, part, head(), patterns, versions, current):
+                    break
 
     def compare(self, log: EventLog, parts: Iterable[Part] | None = None) -> list[str]:
         """Read these parts, or else all, from the log and back from the store, and return why they differ."""
@@ -110,10 +111,13 @@ class KeptEvents:
         chosen = log.parts if parts is None else parts
         return [reason for part in chosen if (reason := self._difference(log, part, head, listed))]
 
-    def keep_and_compare(self, log: EventLog, patterns: Sequence[str], parts: Iterable[Part] | None = None) -> None:
+    def keep_and_compare(
+        self, log: EventLog, patterns: Sequence[str], parts: Iterable[Part] | None = None
+    ) -> list[Entry]:
         """Make sure that the store holds these parts, or else all, so that they may be deleted.
 
         Raises EventsNotKept unless each was read back and compared, every frame decoded, and no rule masked everything.
+        Returns `entries` as they were when they were compared.
         """
         chosen = list(log.parts if parts is None else parts)
         self.keep(log, patterns, chosen)
@@ -121,32 +125,31 @@ class KeptEvents:
         for part in chosen:
             if self._difference(log, part, head, listed):
                 # The object may be damaged, or masked by the rules of another release.
-                versions = listed.get(PartKey.of(log, part), {})
+                versions = listed.get(key := PartKey.of(log, part), {})
                 self._keep_part(log, part, head, patterns, versions, self._readable(versions))
-                if reason := self._difference(log, part, head, self._listed()):
+                listed[key] = self._listed().get(key, {})
+                if reason := self._difference(log, part, head, listed):
                     raise EventsNotKept(f"the kept events cannot replace {log.url}: {reason}")
+        return _in_order(listed)
 
     def redact_again(self, patterns: Sequence[str]) -> int:
         """Rewrite the objects that today's rules have not masked yet, and return how many.
 
         Raises EventsNotKept rather than store a part in which a rule masked everything, as no other copy may be left.
         """
-        listed, parts = self._listed(), self._parts()
-        outdated = [key for key, part in parts.items() if not _is_masked_by(part.footer, patterns)]
-        if not (outdated and (log := self.open())):
-            return 0
-        head = read_head(log)
-        for key in outdated:
-            footer = parts[key].footer
-            alone = KeptEventLog.of(self.store, self.directory, {key: parts[key]})
-            text = MaskedText(alone, alone.parts[0], head, combined := _combined(footer, patterns))
-            with _scratch_file() as output:
-                pieces = write_pieces(output, text)
-                if text.losses:
-                    raise EventsNotKept(f"the kept events {self.url} were not masked again: {text.losses[0]}")
-                write_footer(output, replace(footer, rules=rules_name(combined), patterns=combined, pieces=pieces))
-                self._create(key, listed[key], output, parts[key].entry.access)
-        return len(outdated)
+        listed, rewritten = self._listed(), 0
+        # It is read before any part is rewritten, while it still has the secrets to learn.
+        head = cache(lambda: read_head(log) if (log := self.open()) else b"")
+        for key in listed:
+            for versions in self._tries(key, listed):
+                # An object that has vanished was replaced or deleted by another writer.
+                with suppress(NotFound):
+                    if not versions or _is_masked_by(self._load(versions).footer, patterns):
+                        break
+                    if self._redact_part(key, versions, head(), patterns):
+                        rewritten += 1
+                        break
+        return rewritten
 
     def delete(self) -> None:
         """Delete every object. The last goes first, so that what a crash leaves is not taken for a finished log."""
@@ -162,7 +165,8 @@ class KeptEvents:
         patterns: Sequence[str],
         versions: _Versions,
         current: KeptPart | None,
-    ) -> None:
+    ) -> bool:
+        """Return False if another writer took the next version first."""
         combined = _combined(current.footer if current else None, patterns)
         text = MaskedText(log, part, head, combined)
         with _scratch_file() as output:
@@ -172,17 +176,41 @@ class KeptEvents:
                 origin=origin, rules=rules_name(combined), patterns=combined, losses=text.losses, pieces=pieces
             )
             if current and _adds_nothing(footer, current.footer) and _is_intact(current):
-                return
+                return True
             write_footer(output, footer)
-            self._create(PartKey.of(log, part), versions, output, log.access)
+            return self._create(PartKey.of(log, part), versions, output, log.access)
 
-    def _create(self, key: PartKey, versions: _Versions, output: BinaryIO, access: Access | None) -> None:
+    def _redact_part(self, key: PartKey, versions: _Versions, head: bytes, patterns: Sequence[str]) -> bool:
+        """Return False if another writer took the next version first."""
+        part = self._load(versions)
+        alone = KeptEventLog.of(self.store, self.directory, {key: part})
+        text = MaskedText(alone, alone.parts[0], head, combined := _combined(part.footer, patterns))
+        with _scratch_file() as output:
+            pieces = write_pieces(output, text)
+            if text.losses:
+                raise EventsNotKept(f"the kept events {self.url} were not masked again: {text.losses[0]}")
+            write_footer(output, replace(part.footer, rules=rules_name(combined), patterns=combined, pieces=pieces))
+            return self._create(key, versions, output, part.entry.access)
+
+    def _tries(self, key: PartKey, listed: dict[PartKey, _Versions]) -> Iterator[_Versions]:
+        """Yield a part's versions, and again after each lost race: the winner may have read or masked less."""
+        for _ in range(_MAX_RACES):
+            # An interrupted writer has left the older ones, which may hold secrets that the newest masks.
+            if len(versions := listed.get(key, {})) > 1:
+                self._settle(key)
+            yield versions
+            listed = self._listed()
+        raise LostRace(f"other writers kept changing the kept events {self.url}; try again")
+
+    def _create(self, key: PartKey, versions: _Versions, output: BinaryIO, access: Access | None) -> bool:
         output.seek(0)
-        # Whoever took this version read the same file, and a later call sees whether that still stands for it.
-        with suppress(AlreadyExists):
+        try:
             self.store.create(f"{self.directory}/{key.object_name(max(versions, default=0) + 1)}", output, access)
+        except AlreadyExists:
+            return False
         if versions:
             self._settle(key)
+        return True
 
     def _settle(self, key: PartKey) -> None:
         """Delete a part's older versions, once the newest has been read back."""
@@ -227,6 +255,10 @@ class KeptEvents:
         return None
 
 
+def _in_order(listed: dict[PartKey, _Versions]) -> list[Entry]:
+    return [entry for _, versions in sorted(listed.items()) for entry in versions.values()]
+
+
 def _scratch_file() -> BinaryIO:
     return cast(BinaryIO, tempfile.SpooledTemporaryFile(MEMORY_BYTES))
 
@@ -253,7 +285,8 @@ def _is_current(origin: Origin, log: EventLog, part: Part) -> bool:
 
 def _adds_nothing(new: PartFooter, old: PartFooter) -> bool:
     """Return whether the old object is as good as the new one, or better."""
-    return new == old or (new.origin.decoded_bytes, not new.losses) < (old.origin.decoded_bytes, not old.losses)
+    new_rank, old_rank = ((each.origin.decoded_bytes, not each.losses, each.origin.closed) for each in (new, old))
+    return new == old or new_rank < old_rank
 
 
 def _combined(footer: PartFooter | None, patterns: Sequence[str]) -> tuple[str, ...]:

@@ -123,8 +123,6 @@ class RecordedLog:
             warn(f"the driver of {self.head.app_id} ended without closing its log; all that it had flushed is recorded")
         if self._events and not self.reason_to_stay and (unread := _unread(snapshot, growing=not logged_end)):
             warn(f"in the log of {self.head.app_id}, {unread}. The snapshot lacks that, but the kept events have it")
-        if not may_grow:
-            self._marks.delete(*self._marks.find(MarkKind.RECORDING))
         return not may_grow
 
     def collect_garbage(self) -> None:

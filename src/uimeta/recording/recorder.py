@@ -19,6 +19,7 @@ from uimeta.recording.recorded_log import RecordedLog
 from uimeta.recording.sources import JobLogs, SpooledLogs, clear_away, is_cleared_spool
 from uimeta.repository import Repository
 from uimeta.snapshot import RecordCache
+from uimeta.snapshot.marks import MarkKind
 from uimeta.storage import AlreadyExists, NotFound, Store, open_store
 from uimeta.views.application import silent_before_ms
 
@@ -169,6 +170,7 @@ class _Recorder:
         head = LogHead.of(replace(log, in_progress=True))
         if self._source.is_stored(head):
             self._discard(log)
+            self._allow_pruning(head)
             return None
         recording = RecordedLog(self._repository, log, head, self._keep_events, self._source.owns_logs)
         if self._source.is_trimmed(log):
@@ -191,13 +193,22 @@ class _Recorder:
             recording.collect_garbage()
         if not has_ended:
             self._may_grow = True
-        elif recording.reason_to_stay and self._source.owns_logs:
+            return
+        if recording.reason_to_stay and self._source.owns_logs:
             self._left[log.key] = recording.reason_to_stay
             del self._recordings[log.key]
         else:
             with self._spool_lock:
                 self._source.note_stored(recording.head)
             self._discard(log)
+        self._allow_pruning(recording.head)
+
+    def _allow_pruning(self, head: LogHead) -> None:
+        """This comes last, since a prune would take a log that is about to be deleted for a copy of the run."""
+        marks = self._repository.snapshots.marks(*head.id)
+        # A mark that is left counts for a day.
+        with suppress(UimetaError):
+            marks.delete(*marks.find(MarkKind.RECORDING))
 
     def _discard(self, log: EventLog) -> None:
         with self._spool_lock:

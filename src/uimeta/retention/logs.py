@@ -97,8 +97,8 @@ def _clear(settings: Settings, policy: PrunePolicy, log: EventLog) -> _ClearedLo
         stored, row = _verify(repository, policy, log, head, events)
         # A removed run has no snapshot for its events to lie beside.
         if policy.keep_events and row.stored_bytes and not policy.dry_run:
-            _keep_events(events, log, with_stored_patterns(settings, repository.snapshots.load(stored).header))
-            kept_objects = events.entries()
+            header = repository.snapshots.load(stored).header
+            kept_objects = _keep_events(events, log, with_stored_patterns(settings, header))
         if policy.archive_to:
             store = open_store(policy.archive_to, settings.storage_options)
             if lies_within(archive_url := store.url_of(archive_name(attempt)), settings.logs):
@@ -148,9 +148,9 @@ def _require_dead_driver(
         raise MustKeep(f"{reason}, and it has not been silent for a day")
 
 
-def _keep_events(events: KeptEvents, log: EventLog, settings: Settings) -> None:
+def _keep_events(events: KeptEvents, log: EventLog, settings: Settings) -> list[Entry]:
     try:
-        events.keep_and_compare(log, settings.redaction_patterns)
+        return events.keep_and_compare(log, settings.redaction_patterns)
     except StoreError as error:
         advice = "If the store is full, remove old snapshots first, or give --archive-to"
         raise StoreError(f"its events could not be kept: {error}. {advice}") from error

@@ -210,14 +210,22 @@ class SnapshotPruner:
 
     def _empty_beneath(self, tombstone: Head) -> int:
         """Delete what a removed run has left in its directory, and return how many bytes that was."""
-        marks, freed = self._snapshots.marks(*tombstone.id), 0
+        marks = self._snapshots.marks(*tombstone.id)
         found = marks.find(*MarkKind)
         # Another run with these ids may be arriving, so only what belongs to a removed one goes.
         removed_runs = {mark.run for mark in found if mark.kind is MarkKind.REMOVED}
-        for events in self._kept_events(tombstone):
-            if self._was_removed(events, tombstone, removed_runs):
-                freed += events.stored_bytes()
+        leftovers = [kept for kept in self._kept_events(tombstone) if self._was_removed(kept, tombstone, removed_runs)]
+        # The run may have been restored since it was listed, and a prune may rely on these events to delete its log.
+        run = min(removed_runs, default=run_started_at(-1))
+        own = [marks.add(MarkKind.DELETING_EVENTS, run, tombstone.sequence + 1)] if leftovers else []
+        try:
+            if self._snapshots.head(*tombstone.id) != tombstone:
+                return 0
+            freed = sum(events.stored_bytes() for events in leftovers)
+            for events in leftovers:
                 events.delete()
+        finally:
+            marks.delete(*own)
         marks.delete(*(mark for mark in found if mark.kind in _OBSOLETE_MARKS and mark.run in removed_runs))
         return freed + sum(file.size for file in self._snapshots.collect_garbage(tombstone, grace_ms=0))
 

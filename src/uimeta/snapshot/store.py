@@ -126,10 +126,18 @@ class SnapshotStore:
                 return snapshot
         return None
 
-    def commit(self, draft: Draft, header: Header, access: Access | None = None, final: bool = False) -> Snapshot:
+    def commit(
+        self,
+        draft: Draft,
+        header: Header,
+        access: Access | None = None,
+        final: bool = False,
+        replaced: Snapshot | None = None,
+    ) -> Snapshot:
         """Make the draft the attempt's head. `final` merges everything into one object, which is quickest to read.
 
-        A draft with a base extends it, and the base must still be the head. One without replaces whatever is there.
+        A draft with a base extends it, and the base must still be the head. One without takes the place of
+        `replaced`, but of no other intact snapshot, which may have patterns or a driver's exit that the draft lacks.
         """
         directory = self.directory(header.attempt.app_id, header.attempt.attempt_id)
         head = next(self._heads(directory), None)
@@ -137,6 +145,9 @@ class SnapshotStore:
             raise self._lost_race(directory)
         if head:
             self._check_replacement(head, header)
+            is_known = draft.base or (replaced and replaced.sequence == head.sequence)
+            if not is_known and (intact := self.newest_intact(head)) and intact.sequence == head.sequence:
+                raise self._lost_race(directory)
         references = draft.base.references if draft.base else []
         unmerged = 0 if final else unmerged_segments(references)
         created = self._write(directory, head, draft, header, access, unmerged)
