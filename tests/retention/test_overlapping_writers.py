@@ -93,6 +93,30 @@ def test_a_slow_conversion_does_not_unmask_what_a_refresh_has_masked(site, repos
     assert spark_properties(repository.snapshots.open("app", None))["spark.cardpin"] == "*********(redacted)"
 
 
+def test_a_refresh_overtakes_a_follower_that_commits_during_every_replay(site, repository, monkeypatch):
+    log, read, replays = site.convert(written(site.logs / "app.inprogress", LINES[:20])), Conversion.read, []
+
+    def overtaken(conversion, *arguments):
+        if conversion.settings.redaction_patterns:
+            replays.append(conversion)
+            site.convert(written(log, LINES[: 20 + len(replays)]))
+        read(conversion, *arguments)
+
+    monkeypatch.setattr(Conversion, "read", overtaken)
+    convert(site, "--refresh", "--redact", "cardpin")
+    snapshot = repository.snapshots.open("app", None)
+    assert (len(replays), spark_properties(snapshot)["spark.cardpin"]) == (1, "*********(redacted)")
+
+
+def test_the_mark_of_a_killed_prune_holds_up_a_log_for_a_day(site, repository):
+    log = site.add("app")
+    mark = repository.snapshots.marks("app", None).add(MarkKind.DELETING_EVENTS, "run")
+    assert steps(site.prune(*DELETE_LOGS, "--yes")) == ["keep"]
+    os.utime(site.snapshots / mark.entry.path, (LONG_AGO_MS / 1000,) * 2)
+    site.prune(*DELETE_LOGS, "--yes")
+    assert not log.exists()
+
+
 def test_a_slow_conversion_does_not_erase_how_the_driver_ended(site, repository, after):
     log = written(site.logs / "app")
     after(Conversion, "read", lambda: record(repository, log, status=1))

@@ -6,7 +6,8 @@ import time
 import pytest
 
 from testing.support import converted, serving
-from tests.retention.support import DAY_MS, application, files_under, uimeta
+from tests.retention.support import DAY_MS, DELETE_LOGS, application, files_under, uimeta
+from uimeta.snapshot.container import TOMBSTONE
 
 
 def days_ago(days):
@@ -148,3 +149,14 @@ def test_a_configuration_file_cannot_ask_for_a_deletion(site, setting):
     (config := site.root / "uimeta.toml").write_text(setting)
     result = uimeta("prune", site.logs, "--snapshots", site.snapshots, "--config", config, status=2)
     assert "only from the command line" in result.stderr
+
+
+@pytest.mark.parametrize(("app_id", "attempt_id"), [("a" * 200, None), ("app", "A" * 60)], ids=["app", "attempt"])
+def test_a_run_whose_ids_are_hashed_in_the_store_is_removed_whole_and_its_log_can_be_archived(site, app_id, attempt_id):
+    log = site.add(app_id, attempt_id=attempt_id, name="log")
+    uimeta("convert", log, "--snapshots", site.snapshots, "--keep-events")
+    site.prune("--older-than", "1d", "--yes")
+    left = [path for path in (site.snapshots / "apps").rglob("*") if path.suffix in (".uis", ".uie")]
+    assert [path.read_bytes() for path in left] == [TOMBSTONE]
+    site.prune(*DELETE_LOGS, "--archive-to", site.archive, "--yes")
+    assert (log.exists(), len(list(site.archive.iterdir()))) == (False, 1)

@@ -18,17 +18,6 @@ WHOLE = [e.app_start(), e.job_start(0), e.job_end(0), e.job_start(1), e.job_end(
 JOBS = "/api/v1/applications/app/jobs"
 
 
-@pytest.fixture
-def logs(tmp_path):
-    (tmp_path / "logs").mkdir()
-    return tmp_path / "logs"
-
-
-@pytest.fixture
-def snapshots(tmp_path):
-    return tmp_path / "snapshots"
-
-
 def job_ids(client, url=JOBS):
     response = client.get(url)
     assert response.status_code == 200, response.text

@@ -28,17 +28,6 @@ APP = "/api/v1/applications/app"
 
 
 @pytest.fixture
-def logs(tmp_path):
-    (tmp_path / "logs").mkdir()
-    return tmp_path / "logs"
-
-
-@pytest.fixture
-def snapshots(tmp_path):
-    return tmp_path / "snapshots"
-
-
-@pytest.fixture
 def repository(logs, snapshots):
     return Repository(Settings(snapshots=str(snapshots), logs=(str(logs),)))
 

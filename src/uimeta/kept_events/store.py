@@ -140,7 +140,7 @@ class KeptEvents:
         listed, rewritten = self._listed(), 0
         # It is read before any part is rewritten, while it still has the secrets to learn.
         head = cache(lambda: read_head(log) if (log := self.open()) else b"")
-        for key in listed:
+        for key in list(listed):
             for versions in self._tries(key, listed):
                 # An object that has vanished was replaced or deleted by another writer.
                 with suppress(NotFound):
@@ -199,7 +199,9 @@ class KeptEvents:
             if len(versions := listed.get(key, {})) > 1:
                 self._settle(key)
             yield versions
-            listed = self._listed()
+            # The winner has probably written the caller's next parts too.
+            listed.clear()
+            listed |= self._listed()
         raise LostRace(f"other writers kept changing the kept events {self.url}; try again")
 
     def _create(self, key: PartKey, versions: _Versions, output: BinaryIO, access: Access | None) -> bool:

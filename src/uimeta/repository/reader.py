@@ -193,7 +193,7 @@ class RepositoryReader:
             return self._snapshots.load(head)
         except SnapshotGone:
             # A recorder collects its segments as soon as it has merged them, which can be after our listing.
-            newer = self._snapshots.head(*head.id)
+            newer = self._snapshots.latest(head)
             if newer is None or newer == head:
                 raise
             if newer.tombstone:

@@ -57,7 +57,7 @@ def _refresh_all(settings: Settings, heads: list[Head]) -> list[_Refreshed]:
     store, results = Repository(settings).snapshots, list[_Refreshed]()
     for listed in heads:
         try:
-            head = store.head(listed.app_id, listed.attempt_id)
+            head = store.latest(listed)
             if head and not head.tombstone:
                 results.append(_refresh(settings, store, head))
                 for events in KeptEvents.of_every_run(store, head.directory):

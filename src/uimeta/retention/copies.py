@@ -81,7 +81,7 @@ class CopyFinder:
 
     def _archives(self, head: Head) -> dict[str, str | None]:
         """Return the URLs at which an archive may lie, each with the run for which a prune has read it back."""
-        marks = self._repository.snapshots.marks(*head.id)
+        marks = self._repository.snapshots.marks_beside(head)
         expected = [self._archive.url_of(archive_name(head.id))] if self._archive else []
         return dict.fromkeys(expected) | {marks.text_of(mark): mark.run for mark in marks.find(MarkKind.ARCHIVED)}
 

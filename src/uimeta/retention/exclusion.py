@@ -17,17 +17,22 @@ from uimeta.text import DAY_MS
 ALIVE_MS = DAY_MS
 
 
+def is_under_way(kind: MarkKind, marks: list[Mark]) -> bool:
+    """Return whether there is a mark of this kind whose writer may still be alive."""
+    return any(mark.kind is kind and age_ms(mark.entry.modified_ms) < ALIVE_MS for mark in marks)
+
+
 @contextmanager
 def announcing(snapshots: SnapshotStore, head: Head, kind: MarkKind, run: str, dry_run: bool) -> Iterator[list[Mark]]:
     """Write a mark, and yield the attempt's other marks. The mark is taken back if the body raises `MustKeep`.
 
     It also raises that itself, for a run that is still being recorded.
     """
-    marks = snapshots.marks(*head.id)
+    marks = snapshots.marks_beside(head)
     own = [] if dry_run else [marks.add(kind, run, head.sequence + 1)]
     try:
         others = [mark for mark in marks.find(*MarkKind) if mark.entry.path not in [mine.entry.path for mine in own]]
-        if any(mark.kind is MarkKind.RECORDING and age_ms(mark.entry.modified_ms) < ALIVE_MS for mark in others):
+        if is_under_way(MarkKind.RECORDING, others):
             raise MustKeep("it is still being recorded, or its spool is waiting for `uimeta record --finish`")
         yield others
     except MustKeep:

@@ -24,7 +24,7 @@ from uimeta.repository import Repository
 from uimeta.retention.actions import MustKeep, PruneAction, PrunePolicy, PruneStep
 from uimeta.retention.ages import age_ms, last_active_ms
 from uimeta.retention.archive import archive, archive_name
-from uimeta.retention.exclusion import ALIVE_MS, announcing
+from uimeta.retention.exclusion import ALIVE_MS, announcing, is_under_way
 from uimeta.retention.places import lies_within
 from uimeta.retention.replayed import replayed
 from uimeta.retention.verification import Verdict, compare, skipped_in
@@ -170,10 +170,10 @@ def _delete(repository: Repository, policy: PrunePolicy, cleared: _ClearedLog) -
             mark.kind is MarkKind.REMOVED and mark.sequence > stored.sequence for mark in others
         ):
             raise MustKeep(_SNAPSHOT_GOES)
-        if snapshots.head(stored.app_id, stored.attempt_id) != stored:
+        if snapshots.latest(stored) != stored:
             raise MustKeep(_SNAPSHOT_CHANGED)
         if cleared.kept_objects and (
-            any(mark.kind is MarkKind.DELETING_EVENTS for mark in others)
+            is_under_way(MarkKind.DELETING_EVENTS, others)
             or KeptEvents.of_run(snapshots, stored.id, cleared.identity).entries() != cleared.kept_objects
         ):
             raise MustKeep("its kept events are being deleted or rewritten")
@@ -181,7 +181,7 @@ def _delete(repository: Repository, policy: PrunePolicy, cleared: _ClearedLog) -
             raise MustKeep("it changed while it was being verified")
     log_bytes = log.stored_bytes
     if not policy.dry_run:
-        marks = snapshots.marks(stored.app_id, stored.attempt_id)
+        marks = snapshots.marks_beside(stored)
         if cleared.archive_url and not stored.tombstone:
             # On a full disk the log goes all the same. Its snapshot then counts as an only copy without --archive-to.
             with suppress(StoreError):

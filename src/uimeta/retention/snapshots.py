@@ -179,7 +179,7 @@ class SnapshotPruner:
             size_bytes = events.stored_bytes()
             if not self._policy.dry_run:
                 events.delete()
-                marks = self._snapshots.marks(*head.id)
+                marks = self._snapshots.marks_beside(head)
                 marks.delete(*marks.find(MarkKind.DELETING_EVENTS))
         except (MustKeep, UimetaError) as error:
             return _not_done(f"the kept events of {head.id}", error)
@@ -210,7 +210,7 @@ class SnapshotPruner:
 
     def _empty_beneath(self, tombstone: Head) -> int:
         """Delete what a removed run has left in its directory, and return how many bytes that was."""
-        marks = self._snapshots.marks(*tombstone.id)
+        marks = self._snapshots.marks_beside(tombstone)
         found = marks.find(*MarkKind)
         # Another run with these ids may be arriving, so only what belongs to a removed one goes.
         removed_runs = {mark.run for mark in found if mark.kind is MarkKind.REMOVED}
@@ -219,7 +219,7 @@ class SnapshotPruner:
         run = min(removed_runs, default=run_started_at(-1))
         own = [marks.add(MarkKind.DELETING_EVENTS, run, tombstone.sequence + 1)] if leftovers else []
         try:
-            if self._snapshots.head(*tombstone.id) != tombstone:
+            if self._snapshots.latest(tombstone) != tombstone:
                 return 0
             freed = sum(events.stored_bytes() for events in leftovers)
             for events in leftovers:

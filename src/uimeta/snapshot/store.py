@@ -29,7 +29,7 @@ from uimeta.snapshot.outcomes import OutcomeFiles, StoredReport, is_outcome_repo
 from uimeta.snapshot.reader import Snapshot
 from uimeta.snapshot.scratch import MEMORY_BYTES
 from uimeta.snapshot.segment import Segment
-from uimeta.snapshot.succession import check_successor
+from uimeta.snapshot.succession import check_successor, has_only_grown
 from uimeta.snapshot.writer import unmerged_segments, write_object
 from uimeta.storage import Access, AlreadyExists, Entry, NotFound, Store, StoreError
 
@@ -98,6 +98,10 @@ class SnapshotStore:
     def head(self, app_id: str, attempt_id: str | None) -> Head | None:
         return next(self._heads(self.directory(app_id, attempt_id)), None)
 
+    def latest(self, head: Head) -> Head | None:
+        """Return the attempt's head as it is now. The ids of a tombstone or a damaged head may be hashed names."""
+        return next(self._heads(head.directory), None)
+
     def open(self, app_id: str, attempt_id: str | None) -> Snapshot | None:
         """Return the attempt's newest snapshot, or None if it has none or was removed."""
         while (head := self.head(app_id, attempt_id)) and not head.tombstone:
@@ -145,8 +149,7 @@ class SnapshotStore:
             raise self._lost_race(directory)
         if head:
             self._check_replacement(head, header)
-            is_known = draft.base or (replaced and replaced.sequence == head.sequence)
-            if not is_known and (intact := self.newest_intact(head)) and intact.sequence == head.sequence:
+            if not draft.base and self._is_unseen(head, replaced):
                 raise self._lost_race(directory)
         references = draft.base.references if draft.base else []
         unmerged = 0 if final else unmerged_segments(references)
@@ -196,12 +199,15 @@ class SnapshotStore:
     def marks(self, app_id: str, attempt_id: str | None) -> Marks:
         return Marks(self.store, self.directory(app_id, attempt_id))
 
+    def marks_beside(self, head: Head) -> Marks:
+        return Marks(self.store, head.directory)
+
     def was_removed(self, head: Head, identity: str, start_ms: int) -> bool:
         """Return whether this run's snapshot was removed on purpose. The head is a tombstone, or is another run's.
 
         A tombstone without a mark is for the run that the catalog lists, or for any run if the catalog has lost that.
         """
-        marks = Marks(self.store, head.directory).find(MarkKind.REMOVED)
+        marks = self.marks_beside(head).find(MarkKind.REMOVED)
         runs = {mark.run for mark in marks}
         if head.tombstone and all(mark.sequence != head.sequence for mark in marks):
             if (listed_ms := self._listed_start_ms(head) if self._listed_start_ms else None) is None:
@@ -218,7 +224,7 @@ class SnapshotStore:
         # The new run's row is about to replace the one that says which run was removed.
         unmarked = not self._is_marked_removed(head.directory, head.sequence)
         if unmarked and self._listed_start_ms and (listed_ms := self._listed_start_ms(head)) is not None:
-            Marks(self.store, head.directory).add(MarkKind.REMOVED, run_started_at(listed_ms), head.sequence)
+            self.marks_beside(head).add(MarkKind.REMOVED, run_started_at(listed_ms), head.sequence)
 
     def collect_garbage(self, head: Head, grace_ms: int = GRACE_MS) -> list[Entry]:
         """Delete the attempt's objects that no head has referred to for the grace period, and return them."""
@@ -238,6 +244,16 @@ class SnapshotStore:
         for entry in garbage:
             self.store.delete(entry.path)
         return garbage
+
+    def _is_unseen(self, head: Head, seen: Snapshot | None) -> bool:
+        """Return whether the head is an intact snapshot that a writer who started from `seen` does not know of."""
+        with suppress(CorruptSnapshot, SnapshotRemoved):
+            current = self.load(head)
+            # A long replay would never overtake a follower if each of that one's commits counted.
+            if not (seen and (seen.sequence == current.sequence or has_only_grown(seen, current))):
+                current.verify()
+                return True
+        return False
 
     def _check_replacement(self, head: Head, header: Header) -> None:
         if head.tombstone:

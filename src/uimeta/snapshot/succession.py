@@ -47,6 +47,12 @@ def coverage_to_keep(header: Header, fingerprint: str, joined: bool = False) -> 
     return Coverage(events=0 if joined else coverage.events, unread=coverage.unread, exact=False)
 
 
+def has_only_grown(earlier: Snapshot, later: Snapshot) -> bool:
+    """Return whether all that has changed is that more of an unfinished log was read."""
+    old, new = earlier.header, later.header
+    return not later.is_final and (old.attempt.redaction, old.driver_exit) == (new.attempt.redaction, new.driver_exit)
+
+
 def check_successor(current: Snapshot, header: Header) -> None:
     """Raise an error unless a snapshot with this header may replace the current one."""
     stored = current.header
