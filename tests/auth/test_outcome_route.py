@@ -39,18 +39,11 @@ def test_a_write_token_reports_for_its_own_tenant_under_the_runs_acls(snapshots)
             assert "boom" not in client.get("/", headers=stranger).text
 
 
-def test_a_request_under_way_does_not_hide_a_report_from_later_ones(snapshots, monkeypatch):
+def test_a_request_under_way_does_not_hide_a_report_from_later_ones(snapshots, monkeypatch, after):
     monkeypatch.setattr("uimeta.server.open_applications.OPEN_SECONDS", 600)
-    open_attempt, writers = RepositoryReader.open, [bearer(write_token())]
-
-    def overtaken(self, *ids):
-        app = open_attempt(self, *ids)
-        if writers:
-            client.post(f"{API}/app/outcome", json=FAILED, headers=writers.pop()).raise_for_status()
-        return app
-
-    monkeypatch.setattr(RepositoryReader, "open", overtaken)
+    report = {"json": FAILED, "headers": bearer(write_token())}
     with served(snapshots, "--accept-outcomes") as client:
+        after(RepositoryReader, "open", lambda: client.post(f"{API}/app/outcome", **report).raise_for_status())
         assert [outcome_of(client, "app", user="ann") for _ in range(2)] == ["unknown", "failed"]
 
 
