@@ -76,6 +76,26 @@ def test_a_log_stays_if_its_events_go_once_they_have_been_compared(site, after):
     assert (log.exists(), kept_text(site.snapshots, "app")) == (True, {})
 
 
+def test_a_prune_that_ends_does_not_hide_a_slow_one_from_a_third(site, after):
+    log, delete_events = site.add("app"), ("--delete-events-older-than", "0s", "--yes")
+    convert(site, "--keep-events")
+    # Only the slow prune's mark says that it is about to delete the events.
+    after(SnapshotPruner, "_clear", lambda: (site.prune(*delete_events), site.prune(*DELETE_LOGS, "--yes")))
+    site.prune(*delete_events)
+    assert log.exists()
+
+
+@pytest.mark.parametrize("kind", [MarkKind.DELETING_LOG, MarkKind.DELETING_EVENTS])
+@pytest.mark.parametrize("options", [(*DELETE_LOGS, "--no-keep-events"), ("--id", "app", "--even-if-only-copy")])
+def test_a_prune_takes_back_no_mark_but_its_own(site, repository, kind, options):
+    site.add("app")
+    marks = repository.snapshots.marks("app", None)
+    other = marks.add(kind, repository.snapshots.open("app", None).header.identity)
+    assert steps(site.prune(*options, "--yes")) in (["delete log"], ["remove snapshot"])
+    left = marks.find(MarkKind.DELETING_LOG, MarkKind.DELETING_EVENTS)
+    assert [mark.entry.path for mark in left] == [other.entry.path]
+
+
 def test_a_spool_that_is_about_to_be_deleted_is_no_copy_of_its_run(site, repository, after):
     (spool := site.root / "spool").mkdir()
     rolling_log(spool, LINES, cuts=())

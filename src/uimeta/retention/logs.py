@@ -165,7 +165,7 @@ def _row_if_complete(snapshot: Snapshot, log: EventLog) -> CatalogEntry:
 def _delete(repository: Repository, policy: PrunePolicy, cleared: _ClearedLog) -> PruneAction:
     log, stored, settings, snapshots = cleared.log, cleared.stored, repository.settings, repository.snapshots
     store, paths = _files_to_delete(log, settings)
-    with announcing(snapshots, stored, MarkKind.DELETING_LOG, cleared.identity, policy.dry_run) as others:
+    with announcing(snapshots, stored, MarkKind.DELETING_LOG, cleared.identity, policy.dry_run) as (own, others):
         if not cleared.archive_url and any(
             mark.kind is MarkKind.REMOVED and mark.sequence > stored.sequence for mark in others
         ):
@@ -188,7 +188,7 @@ def _delete(repository: Repository, policy: PrunePolicy, cleared: _ClearedLog) -
                 marks.add(MarkKind.ARCHIVED, cleared.identity, text=cleared.archive_url, access=log.access)
         _delete_files(log, store, paths)
         # From here on, the absence of the log protects the snapshot.
-        marks.delete(*marks.find(MarkKind.DELETING_LOG))
+        marks.delete(*own)
     if cleared.archive_url:
         return PruneAction(PruneStep.ARCHIVE_LOG, log.url, size_bytes=log_bytes)
     stored_bytes = None if policy.dry_run else cleared.snapshot_bytes + sum(file.size for file in cleared.kept_objects)

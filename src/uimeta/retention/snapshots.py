@@ -18,7 +18,7 @@ from uimeta.repository.abandoned import delete_abandoned_files
 from uimeta.retention.actions import MustKeep, PruneAction, PrunePolicy, PruneStep
 from uimeta.retention.ages import age_ms, last_active_ms
 from uimeta.retention.copies import CopyFinder
-from uimeta.retention.exclusion import ALIVE_MS, announcing
+from uimeta.retention.exclusion import ALIVE_MS, announcing, is_under_way
 from uimeta.retention.survey import survey
 from uimeta.snapshot import (
     GRACE_MS,
@@ -30,12 +30,11 @@ from uimeta.snapshot import (
     NewerSnapshot,
     SnapshotGone,
 )
-from uimeta.snapshot.marks import MarkKind, run_started_at
+from uimeta.snapshot.marks import Mark, MarkKind, run_started_at
 from uimeta.storage import Entry, StoreError, narrowest
 
 _THREADS = 16
 _BATCH_ATTEMPTS = 1000
-_OBSOLETE_MARKS = [kind for kind in MarkKind if kind is not MarkKind.REMOVED]
 
 
 class _Summary(NamedTuple):
@@ -143,7 +142,7 @@ class SnapshotPruner:
         """Return what was done, and the tombstone if one was written."""
         summary = self._summaries.get(head.id)
         try:
-            risk = self._clear(head, MarkKind.REMOVED)
+            risk, _ = self._clear(head, MarkKind.REMOVED)
             events_bytes = sum(events.stored_bytes() for events in self._kept_events(head))
             tombstone = None if self._policy.dry_run else self._snapshots.tombstone(head)
         except (MustKeep, UimetaError) as error:
@@ -174,13 +173,12 @@ class SnapshotPruner:
             self._risk(head, snapshot.header, log_is_going=False)
             # The events are all that a damaged snapshot could be repaired from.
             snapshot.verify()
-            risk = self._clear(head, MarkKind.DELETING_EVENTS)
+            risk, own = self._clear(head, MarkKind.DELETING_EVENTS)
             events = KeptEvents.of_snapshot(self._snapshots, snapshot.header)
             size_bytes = events.stored_bytes()
             if not self._policy.dry_run:
                 events.delete()
-                marks = self._snapshots.marks_beside(head)
-                marks.delete(*marks.find(MarkKind.DELETING_EVENTS))
+                self._snapshots.marks_beside(head).delete(*own)
         except (MustKeep, UimetaError) as error:
             return _not_done(f"the kept events of {head.id}", error)
         return PruneAction(PruneStep.DELETE_EVENTS, str(head.id), risk, size_bytes, bool(risk))
@@ -188,8 +186,8 @@ class SnapshotPruner:
     def _kept_events(self, head: Head) -> list[KeptEvents]:
         return KeptEvents.of_every_run(self._snapshots, head.directory)
 
-    def _clear(self, head: Head, kind: MarkKind) -> str:
-        """Write the mark that announces a removal, or raise `MustKeep`. Return what `_risk` does."""
+    def _clear(self, head: Head, kind: MarkKind) -> tuple[str, list[Mark]]:
+        """Write the mark that announces a removal, or raise `MustKeep`. Return what `_risk` does, and the mark."""
         summary, header = self._summaries.get(head.id), None
         with suppress(*SNAPSHOT_UNREADABLE):
             header = self._snapshots.load(head).header
@@ -197,8 +195,8 @@ class SnapshotPruner:
         run = header.identity if header else run_started_at(start_ms)
         # Asking before the mark too spares a store of only copies two writes for each, on every run.
         self._risk(head, header, log_is_going=False)
-        with announcing(self._snapshots, head, kind, run, self._policy.dry_run) as marks:
-            return self._risk(head, header, any(mark.kind is MarkKind.DELETING_LOG for mark in marks))
+        with announcing(self._snapshots, head, kind, run, self._policy.dry_run) as (own, others):
+            return self._risk(head, header, is_under_way(MarkKind.DELETING_LOG, others)), own
 
     def _risk(self, head: Head, header: Header | None, log_is_going: bool) -> str:
         """Return why the store holds the run's only copy, if it does. Without leave to remove that, raise instead."""
@@ -226,7 +224,7 @@ class SnapshotPruner:
                 events.delete()
         finally:
             marks.delete(*own)
-        marks.delete(*(mark for mark in found if mark.kind in _OBSOLETE_MARKS and mark.run in removed_runs))
+        marks.delete(*(mark for mark in found if mark.run in removed_runs and _is_obsolete(mark)))
         return freed + sum(file.size for file in self._snapshots.collect_garbage(tombstone, grace_ms=0))
 
     def _was_removed(self, events: KeptEvents, tombstone: Head, removed_runs: Iterable[str]) -> bool:
@@ -294,6 +292,13 @@ class SnapshotPruner:
         except UimetaError as error:
             return PruneAction(PruneStep.FAIL, str(head.id), str(error))
         return PruneAction(PruneStep.COLLECT, str(head.id), size_bytes=freed) if freed else None
+
+
+def _is_obsolete(mark: Mark) -> bool:
+    """Return whether a removed run's mark may go. A slow prune's still counts if the run is restored."""
+    if mark.kind in (MarkKind.DELETING_LOG, MarkKind.DELETING_EVENTS):
+        return not is_under_way(mark.kind, [mark])
+    return mark.kind is not MarkKind.REMOVED
 
 
 def _not_done(target: str, error: MustKeep | UimetaError) -> PruneAction:
